@@ -1,0 +1,205 @@
+-- The sequencer. A msg_id is taken at insert and transactions commit in another order, so a
+-- reader that follows msg_id loses events. Positions are given here instead: after commit,
+-- under one lock a queue, as rows move from q_<queue> to a_<queue>.
+
+-- q_<queue> is mostly dead rows, and an old snapshot keeps them all. The scan floor lets a drain
+-- start above them. It dips only when a transaction that was open at the time has since ended.
+CREATE FUNCTION pgwake._scan_start(queue text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT least(f.msg_id, (
+            SELECT min(low) FROM unnest(f.open_xids, f.open_floors) AS was_open (xid, low)
+            WHERE xid NOT IN (SELECT pg_snapshot_xip(pg_current_snapshot()))))
+        FROM pgwake.scan_floor AS f WHERE f.queue = _scan_start.queue
+    ), -9223372036854775807);
+END $$;
+COMMENT ON FUNCTION pgwake._scan_start IS 'The lowest msg_id that a row waiting in the calling statement''s snapshot can have.';
+
+-- Every row up to "moved" that the snapshot saw has been moved. Any other row up to there belongs
+-- to a transaction that the snapshot saw as unfinished, and that got its id before this one did.
+CREATE FUNCTION pgwake._raise_scan_floor(queue text, moved bigint, seen pg_snapshot) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO pgwake.scan_floor (queue, msg_id, open_xids, open_floors)
+    SELECT _raise_scan_floor.queue, moved + 1, coalesce(array_agg(xid), '{}'),
+        coalesce(array_agg(coalesce(f.open_floors[array_position(f.open_xids, xid)], f.msg_id, 0)), '{}')
+    FROM (
+        SELECT pg_snapshot_xip(seen)
+        UNION ALL
+        SELECT generate_series(pg_snapshot_xmax(seen)::text::bigint, pg_current_xact_id()::text::bigint - 1)::text::xid8
+    ) AS unfinished (xid)
+    LEFT JOIN pgwake.scan_floor AS f ON f.queue = _raise_scan_floor.queue
+    ON CONFLICT (queue) DO UPDATE
+    SET msg_id = excluded.msg_id, open_xids = excluded.open_xids, open_floors = excluded.open_floors;
+END;
+COMMENT ON FUNCTION pgwake._raise_scan_floor IS 'Records how far q_<queue> has been emptied, and by whom it may not be.';
+
+CREATE FUNCTION pgwake._move_rows(queue text, msg_ids bigint[], head bigint, mark timestamptz, OUT moved bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    moved := 0;
+    IF cardinality(msg_ids) > 0 THEN
+        EXECUTE format(
+            'WITH taken AS (DELETE FROM pgwake.%I WHERE msg_id = ANY ($1) RETURNING *)
+             INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, stream, message, headers)
+             SELECT $2 + row_number() OVER (ORDER BY msg_id), $3, msg_id, enqueued_at, stream, message, headers FROM taken',
+            'q_' || queue, 'a_' || queue)
+        USING msg_ids, head, mark;
+        GET DIAGNOSTICS moved = ROW_COUNT;
+    END IF;
+END $$;
+COMMENT ON FUNCTION pgwake._move_rows IS 'Moves these waiting rows to the log, after the head.';
+
+CREATE FUNCTION pgwake._move_chunk(queue text, marker bigint, attempt uuid, head bigint, mark timestamptz, OUT moved bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format(
+        'WITH taken AS (
+             DELETE FROM pgwake.spark_stage
+             WHERE attempt = $1 AND chunk = (SELECT min(chunk) FROM pgwake.spark_stage WHERE attempt = $1)
+                 AND queue = $5 AND committed
+             RETURNING streams, messages, headers)
+         INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, stream, message, headers)
+         SELECT $3 + e.n, $4, $2, (SELECT enqueued_at FROM pgwake.%I WHERE msg_id = $2), e.stream, e.message, e.headers
+         FROM taken, unnest(taken.streams, taken.messages, taken.headers) WITH ORDINALITY AS e (stream, message, headers, n)',
+        'a_' || queue, 'q_' || queue)
+    USING attempt, marker, head, mark, queue;
+    GET DIAGNOSTICS moved = ROW_COUNT;
+    IF moved = 0 THEN
+        EXECUTE format('DELETE FROM pgwake.%I WHERE msg_id = $1', 'q_' || queue) USING marker;
+    END IF;
+END $$;
+COMMENT ON FUNCTION pgwake._move_chunk IS 'Moves the next chunk that a Spark marker stands for to the log; with none left, deletes the marker.';
+
+-- The caller holds the queue's "sequence" lock. The planner settings keep to the primary key
+-- whatever the statistics say: they describe a table that is empty one moment and huge the next.
+CREATE FUNCTION pgwake._sequence(queue text, max_time interval, OUT moved bigint, OUT head text, OUT more boolean)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    deadline timestamptz := coalesce(clock_timestamp() + max_time, 'infinity');
+    first_write boolean := pg_current_xact_id_if_assigned() IS NULL;
+    seen pg_snapshot := pg_current_snapshot();
+    log pgwake._extent;
+    mark timestamptz;
+    waiting record;
+    batch bigint[] := '{}';
+    batch_bytes bigint := 0;
+    last_id bigint;
+    from_chunk bigint;
+BEGIN
+    moved := 0;
+    more := false;
+    <<scan>>
+    FOR waiting IN EXECUTE format(
+        'SELECT msg_id, spark_attempt, pg_column_size(message) AS size FROM pgwake.%I
+         WHERE msg_id >= (SELECT pgwake._scan_start($1)) ORDER BY msg_id', 'q_' || queue) USING queue
+    LOOP
+        IF mark IS NULL THEN
+            log := pgwake._extent_of(queue);
+            mark := greatest(clock_timestamp(), log.head_mark + interval '1 microsecond');
+        END IF;
+        IF waiting.spark_attempt IS NULL THEN
+            last_id := waiting.msg_id;
+            batch := batch || last_id;
+            batch_bytes := batch_bytes + waiting.size;
+            CONTINUE WHEN cardinality(batch) < 1000 AND batch_bytes < 4000000;
+        END IF;
+        moved := moved + pgwake._move_rows(queue, batch, log.head + moved, mark);
+        batch := '{}';
+        batch_bytes := 0;
+        LOOP
+            more := moved > 0 AND clock_timestamp() >= deadline;
+            EXIT scan WHEN more;
+            EXIT WHEN waiting.spark_attempt IS NULL;
+            from_chunk := pgwake._move_chunk(queue, waiting.msg_id, waiting.spark_attempt, log.head + moved, mark);
+            moved := moved + from_chunk;
+            EXIT WHEN from_chunk = 0;
+        END LOOP;
+    END LOOP;
+    moved := moved + pgwake._move_rows(queue, batch, log.head + moved, mark);
+
+    IF moved > 0 THEN
+        IF first_write AND last_id - 1000 > pgwake._scan_start(queue) THEN
+            PERFORM pgwake._raise_scan_floor(queue, last_id, seen);
+        END IF;
+        -- A position that a client has seen must survive a crash, or it would be given out twice.
+        IF current_setting('synchronous_commit') = 'off' THEN
+            PERFORM set_config('synchronous_commit', 'on', true);
+        END IF;
+        head := pgwake._cursor(queue, log.epoch, log.head + moved, mark);
+        PERFORM pg_notify('pgwake.a_' || queue, head);
+    END IF;
+END $$;
+COMMENT ON FUNCTION pgwake._sequence IS 'Moves waiting events to the log until none is left or the time is up.';
+
+CREATE FUNCTION pgwake._check_read_committed(caller text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = format('pgwake.%s cannot run at isolation level %s', caller, upper(current_setting('transaction_isolation'))),
+            HINT = 'Call it in a transaction of its own: BEGIN ISOLATION LEVEL READ COMMITTED.';
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgwake._check_read_committed IS 'Refuses a snapshot that would not show what the last holder of a lock did.';
+
+CREATE FUNCTION pgwake.sequence(queue text, max_time interval DEFAULT NULL) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgwake._check_read_committed('sequence'), pgwake._check_queue(queue);
+    PERFORM pg_advisory_xact_lock(pgwake._lock_key('sequence', queue));
+    RETURN (pgwake._sequence(queue, max_time)).moved;
+END $$;
+COMMENT ON FUNCTION pgwake.sequence IS 'Gives waiting events their positions, and returns how many. With max_time, it stops at the first batch that ends after that long. Call it in a READ COMMITTED transaction of its own.';
+
+-- One turn of a server at a queue. "held" is the lease that its last turn returned. With "keep"
+-- it takes or renews the lease; without, it gives the lease up. It never waits for another
+-- sequencer. The server may rest once a turn returns "settled"; until then it must come back.
+CREATE FUNCTION pgwake._drain(
+    queue text, held bigint, keep boolean, OUT head text, OUT more boolean, OUT lease bigint, OUT settled boolean
+) LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+DECLARE
+    lease_sequence regclass := CASE WHEN pgwake._check_read_committed('sequence') AND pgwake._check_queue(queue)
+        THEN 'pgwake.lease_' || queue END;
+    expiry bigint := coalesce(pg_sequence_last_value(lease_sequence), 0);
+BEGIN
+    more := false;
+    settled := false;
+    IF pgwake._lease_is_live(expiry) AND expiry IS DISTINCT FROM held THEN
+        RETURN;
+    ELSIF NOT pg_try_advisory_xact_lock(pgwake._lock_key('sequence', queue)) THEN
+        lease := held;
+        RETURN;
+    END IF;
+
+    IF NOT keep THEN
+        IF expiry <> 0 THEN
+            PERFORM setval(lease_sequence, 0);
+        END IF;
+        settled := pg_try_advisory_xact_lock(pgwake._lock_key('silent', queue));
+    END IF;
+    SELECT s.head, s.more INTO head, more FROM pgwake._sequence(queue, '10 milliseconds') AS s;
+    settled := settled AND NOT more;
+    IF keep THEN
+        lease := CASE WHEN pgwake._lease_is_live(expiry - 250000) THEN expiry
+            ELSE setval(lease_sequence, pgwake._micros(clock_timestamp()) + 500000) END;
+    END IF;
+END $$;
+COMMENT ON FUNCTION pgwake._drain IS 'A server''s turn at a queue: sequences, and keeps or gives up the lease.';
+
+CREATE FUNCTION pgwake._poll() RETURNS TABLE (queue text, head text, waiting boolean)
+LANGUAGE plpgsql SET lock_timeout = '100ms' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    log pgwake._extent;
+BEGIN
+    FOR queue IN SELECT m.queue FROM pgwake.meta AS m LOOP
+        BEGIN
+            log := pgwake._extent_of(queue);
+            head := pgwake._cursor(queue, log.epoch, log.head, log.head_mark);
+            EXECUTE format('SELECT EXISTS (SELECT FROM pgwake.%I WHERE msg_id >= (SELECT pgwake._scan_start($1)))', 'q_' || queue)
+            INTO waiting USING queue;
+        EXCEPTION WHEN undefined_object OR undefined_table OR lock_not_available THEN
+            -- One queue that is locked or being dropped must not hide the others.
+            head := NULL;
+            waiting := false;
+        END;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION pgwake._poll IS 'Every queue''s head, and whether events wait there: a server''s safety poll.';

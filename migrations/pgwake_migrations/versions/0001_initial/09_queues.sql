@@ -1,0 +1,102 @@
+-- Creating, dropping and looking at queues.
+
+-- SECURITY DEFINER, so that a queue's tables belong to the schema's owner even when a superuser
+-- creates it. Every object's name has a prefix of its own: PostgreSQL's default name for the
+-- index of queue "x" would be the table name of queue "x_pkey".
+CREATE FUNCTION pgwake.create_queue(name text, retention interval DEFAULT '24 hours') RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pgwake._check_queue_name(name);
+    IF retention IS NULL OR retention <= interval '0' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'the retention is not a positive interval', HINT = 'Pass one such as ''24 hours''.';
+    ELSIF to_regclass('pgwake.q_' || name) IS NOT NULL THEN
+        RETURN false;
+    END IF;
+    -- This mode conflicts with itself, and with no reader or writer.
+    LOCK TABLE pgwake.meta IN SHARE UPDATE EXCLUSIVE MODE;
+    IF to_regclass('pgwake.q_' || name) IS NOT NULL THEN
+        RETURN false;
+    END IF;
+
+    INSERT INTO pgwake.meta (queue, retention) VALUES (name, retention);
+    -- q_ is all churn: vacuum it early, and never truncate it, which would lock publishers out.
+    EXECUTE format($ddl$
+        CREATE TABLE pgwake.q_%1$s (
+            msg_id        bigint GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME pgwake.ids_%1$s) CONSTRAINT pk_q_%1$s PRIMARY KEY,
+            enqueued_at   timestamptz NOT NULL DEFAULT clock_timestamp(),
+            stream        text COLLATE "C",
+            message       jsonb,
+            headers       jsonb,
+            spark_attempt uuid,
+            CONSTRAINT valid_event CHECK (isfinite(enqueued_at)
+                AND (spark_attempt IS NOT NULL OR pgwake._check_event(%1$L, stream, message, headers)))
+        ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
+                autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
+        COMMENT ON TABLE pgwake.q_%1$s IS 'Committed events waiting for a position. INSERT or COPY stream, message and headers to publish.';
+        COMMENT ON COLUMN pgwake.q_%1$s.spark_attempt IS 'If set, this row stands for the events of that attempt in pgwake.spark_stage.';
+        CREATE SEQUENCE pgwake.lease_%1$s MINVALUE 0;
+        COMMENT ON SEQUENCE pgwake.lease_%1$s IS 'Until when a server is draining the queue, in microseconds since 1970.';
+        CREATE TRIGGER wake BEFORE INSERT ON pgwake.q_%1$s FOR EACH STATEMENT EXECUTE FUNCTION pgwake._wake(%1$L);
+
+        CREATE TABLE pgwake.a_%1$s (
+            position    bigint CONSTRAINT pk_a_%1$s PRIMARY KEY,
+            archived_at timestamptz NOT NULL,
+            msg_id      bigint NOT NULL,
+            enqueued_at timestamptz NOT NULL,
+            stream      text COLLATE "C" NOT NULL,
+            message     jsonb NOT NULL,
+            headers     jsonb
+        ) WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false);
+        CREATE INDEX by_stream_%1$s ON pgwake.a_%1$s (stream, position);
+        COMMENT ON TABLE pgwake.a_%1$s IS 'The log: events in the order that subscribers get them. Read it freely; leave changes to pgwake.sequence and pgwake.trim.';
+    $ddl$, name);
+    PERFORM pgwake._generate_insert(), pg_notify('pgwake.queues', '');
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgwake.create_queue IS 'Creates a queue and returns true. If it exists, leaves it as it is and returns false.';
+
+CREATE FUNCTION pgwake.drop_queue(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgwake._check_queue_name(name);
+    IF name = 'default' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'the queue "default" cannot be dropped', HINT = 'It holds the streams with no ":". Its events expire by themselves.';
+    END IF;
+    LOCK TABLE pgwake.meta IN SHARE UPDATE EXCLUSIVE MODE;
+    IF to_regclass('pgwake.q_' || name) IS NULL THEN
+        RETURN false;
+    END IF;
+    PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', name)), pg_advisory_xact_lock(pgwake._lock_key('sequence', name));
+    DELETE FROM pgwake.meta WHERE queue = name;
+    EXECUTE format('DROP TABLE pgwake.q_%1$s, pgwake.a_%1$s; DROP SEQUENCE pgwake.lease_%1$s', name);
+    PERFORM pgwake._generate_insert(), pg_notify('pgwake.queues', ''), pg_notify('pgwake.a_' || name, '');
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgwake.drop_queue IS 'Drops a queue with all its events and returns true; false if there was none.';
+
+CREATE FUNCTION pgwake._backlog(queue text, OUT waiting bigint, OUT waiting_age interval) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    EXECUTE format(
+        'SELECT count(*) FILTER (WHERE spark_attempt IS NULL)
+                    + (SELECT coalesce(sum(events), 0) FROM pgwake.spark_stage WHERE queue = $1 AND committed),
+                clock_timestamp() - min(enqueued_at)
+         FROM pgwake.%I', 'q_' || queue)
+    INTO waiting, waiting_age USING queue;
+END $$;
+COMMENT ON FUNCTION pgwake._backlog IS 'How many events wait for a position, and the age of the oldest.';
+
+CREATE VIEW pgwake.queues AS
+SELECT m.queue, m.epoch, log.head, oldest.position AS oldest_position, backlog.waiting, backlog.waiting_age,
+    pg_total_relation_size(to_regclass('pgwake.q_' || m.queue)) + pg_total_relation_size(to_regclass('pgwake.a_' || m.queue)) AS size_bytes,
+    m.retention
+FROM pgwake.meta AS m,
+    pgwake._extent_of(m.queue) AS log,
+    pgwake._first_from(m.queue, m.trimmed_position + 1) AS oldest,
+    pgwake._backlog(m.queue) AS backlog;
+COMMENT ON VIEW pgwake.queues IS 'One row a queue. If waiting_age grows, no server is sequencing.';
+
+DO $$ BEGIN PERFORM pgwake.create_queue('default'); END $$;
+
+REVOKE ALL ON SCHEMA pgwake FROM PUBLIC;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pgwake FROM PUBLIC;

@@ -1,0 +1,14 @@
+"""Events from Postgres to the browser. Only the names listed here are public."""
+
+from pgwake.errors import Error, Resync
+from pgwake.publishing import apublish, apublish_text, current_cursor, publish, publish_text
+
+__all__ = [
+    "Error",
+    "Resync",
+    "apublish",
+    "apublish_text",
+    "current_cursor",
+    "publish",
+    "publish_text",
+]

@@ -1,0 +1,105 @@
+"""Opening pgwake's own connections, and explaining their failures."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import TupleRow
+
+from pgwake.errors import NOT_MIGRATED, Error, Unavailable, refusal
+
+Connection = psycopg.Connection[TupleRow]
+
+# Prepared statements would not survive transaction pooling.
+CONNECTION_OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
+
+# A dead peer is noticed within about 20 s, unless the DSN says otherwise.
+_DEFAULTS = {
+    "fallback_application_name": "pgwake",
+    "keepalives_idle": "5",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+}
+
+
+def conninfo(dsn: str) -> str:
+    """A DSN as a URL, in SQLAlchemy's spelling or as key=value pairs, made ready for libpq."""
+    url = re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", dsn.strip())
+    try:
+        given = conninfo_to_dict(url)
+    except (psycopg.ProgrammingError, UnicodeError):
+        # libpq's own message repeats the DSN, password and all.
+        raise Error(
+            "the DSN is malformed. Write it as postgresql://user:password@host:5432/database, "
+            "with special characters percent-encoded."
+        ) from None
+    timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5")}
+    return make_conninfo("", **{**_DEFAULTS, **timeout, **given, "client_encoding": "UTF8"})
+
+
+def connect(dsn: str) -> Connection:
+    """An autocommit connection."""
+    try:
+        return psycopg.connect(conninfo(dsn), **CONNECTION_OPTIONS)
+    except (psycopg.OperationalError, psycopg.ProgrammingError) as error:
+        raise Unavailable(
+            f"cannot connect to the database: {first_line(error)}. "
+            "Check the DSN, and that PostgreSQL is running."
+        ) from None
+
+
+def check_schema(conn: Connection) -> None:
+    """Refuse a database that pgwake cannot work in."""
+    installed, replica = fetch_row(
+        conn, "SELECT to_regclass('pgwake.schema_version') IS NOT NULL, pg_is_in_recovery()"
+    )
+    if replica:
+        raise Error("the database is a read-only replica. Point the DSN at the primary.")
+    if not installed:
+        raise Error(NOT_MIGRATED)
+
+
+def fetch_row(conn: Connection, query: str, *params: object) -> TupleRow:
+    """The result of a query that returns exactly one row."""
+    (row,) = conn.execute(query, params or None).fetchall()
+    return row
+
+
+def fetch_row_read_committed(conn: Connection, query: str, *params: object) -> TupleRow:
+    """As `fetch_row`, in a READ COMMITTED transaction of its own, whatever the default is.
+
+    The whole transaction goes in one message. That takes one round trip, and a client that
+    stalls cannot leave the transaction open with the sequencer's lock.
+    """
+    with psycopg.ClientCursor(conn) as cursor:
+        cursor.execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {query}", params)
+        cursor.nextset()
+        (row,) = cursor.fetchall()
+    return row
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn the driver's exceptions into `Error`s."""
+    try:
+        yield
+    except psycopg.Error as error:
+        raise explain(error) from None
+
+
+def explain(error: psycopg.Error) -> Error:
+    if refused := refusal(error):
+        return refused
+    if isinstance(error, psycopg.errors.InsufficientPrivilege):
+        return Error(f"{first_line(error)}. Connect as the database's owner.")
+    if isinstance(error, psycopg.OperationalError):
+        return Unavailable(f"the database did not answer: {first_line(error)}. Try again.")
+    return Error(f"the database refused: {first_line(error)}.")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")

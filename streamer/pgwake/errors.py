@@ -1,0 +1,70 @@
+"""What can go wrong, each as one message that names the cause and the fix."""
+
+import json
+
+
+class Error(Exception):
+    """pgwake refused something, or could not do it."""
+
+
+class MissingQueue(Error):
+    """A queue was used before it was created."""
+
+
+class Unavailable(Error):
+    """The database cannot be reached for now."""
+
+
+class Resync(Error):
+    """Events that a subscription had not yet seen may be gone.
+
+    Reload whatever was built from them. Iterating again goes on from `cursor`.
+    """
+
+    def __init__(self, queue: str, reason: str, cursor: str) -> None:
+        super().__init__(queue, reason, cursor)
+        self.queue = queue
+        self.reason = reason
+        self.cursor = cursor
+
+    def __str__(self) -> str:
+        return (
+            f'events in queue "{self.queue}" may have been missed ({self.reason}). '
+            "Reload what was built from them, and go on from the current cursor."
+        )
+
+
+def quote(text: str) -> str:
+    """A user's text as one short line, for a message or a log."""
+    short = text if len(text) <= 80 else text[:80] + "..."
+    return json.dumps(short, ensure_ascii=not short.isprintable())
+
+
+NOT_MIGRATED = 'this database has no pgwake schema. Install it with "pgwake migrate".'
+
+# The SQLSTATEs that the schema's own checks raise. Their hints hold the fix.
+_REFUSALS = {"22023": Error, "54000": Error, "55000": Error, "25000": Error, "42704": MissingQueue}
+# The SQLSTATEs with which PostgreSQL refuses a value before the schema sees it.
+_BAD_VALUES = {
+    "22P02": "Fix the JSON.",
+    "22P05": "PostgreSQL cannot store NUL characters: remove or encode them.",
+    "22003": "Send such a number as a string.",
+    "54001": "Data may be nested 100 levels deep: flatten it.",
+}
+
+
+def refusal(error: BaseException) -> Error | None:
+    """The Error for a database exception caused by what was sent; None for any other."""
+    cause = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's exception.
+    diagnosis = getattr(cause, "diag", None)
+    if diagnosis is None:
+        return None
+    state, message = diagnosis.sqlstate, diagnosis.message_primary
+    if state == "3F000":
+        return Error(NOT_MIGRATED)
+    if state in _REFUSALS:
+        return _REFUSALS[state](f"{message}. {diagnosis.message_hint or ''}".strip())
+    if state in _BAD_VALUES:
+        detail = f" ({diagnosis.message_detail.rstrip('.')})" if diagnosis.message_detail else ""
+        return Error(f"{message}{detail}. {_BAD_VALUES[state]}")
+    return None

@@ -1,0 +1,162 @@
+"""Publishing inside the caller's transaction, on psycopg or SQLAlchemy.
+
+Names and limits are checked by the database. Nothing here commits.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import psycopg
+from psycopg.rows import tuple_row
+
+from pgwake.errors import Error, quote, refusal
+
+_PUBLISH = (
+    "SELECT pgwake.publish(CAST(%(stream)s AS text), CAST(CAST(%(data)s AS text) AS jsonb),"
+    " CAST(%(event)s AS text), CAST(CAST(%(tags)s AS text) AS jsonb))"
+)
+_PUBLISH_TEXT = (
+    "SELECT pgwake.publish_text(CAST(%(stream)s AS text), CAST(%(data)s AS text),"
+    " CAST(%(event)s AS text), CAST(CAST(%(tags)s AS text) AS jsonb))"
+)
+_CURRENT_CURSOR = "SELECT pgwake.current_cursor(VARIADIC CAST(%(patterns)s AS text[]))"
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+Tags = Mapping[str, str]
+
+
+def publish(
+    conn: Any, stream: str, data: object, event: str | None = None, tags: Tags | None = None
+) -> int:
+    """Publish `data` as JSON when `conn`'s transaction commits. Returns the msg_id."""
+    return int(_call(conn, _PUBLISH, _arguments(stream, _json("data", data), event, tags)))
+
+
+def publish_text(
+    conn: Any, stream: str, data: str, event: str | None = None, tags: Tags | None = None
+) -> int:
+    """Publish `data` as the text it is when `conn`'s transaction commits. Returns the msg_id."""
+    return int(_call(conn, _PUBLISH_TEXT, _arguments(stream, data, event, tags)))
+
+
+async def apublish(
+    conn: Any, stream: str, data: object, event: str | None = None, tags: Tags | None = None
+) -> int:
+    """`publish`, on an async connection or session."""
+    return int(await _acall(conn, _PUBLISH, _arguments(stream, _json("data", data), event, tags)))
+
+
+async def apublish_text(
+    conn: Any, stream: str, data: str, event: str | None = None, tags: Tags | None = None
+) -> int:
+    """`publish_text`, on an async connection or session."""
+    return int(await _acall(conn, _PUBLISH_TEXT, _arguments(stream, data, event, tags)))
+
+
+def current_cursor(conn: Any, *patterns: str) -> str:
+    """A cursor at the head of the patterns' queues. Read it before the data that a page shows."""
+    texts = [storable("pattern", pattern) for pattern in patterns]
+    return str(_call(conn, _CURRENT_CURSOR, {"patterns": texts}))
+
+
+def storable(what: str, text: object) -> str:
+    """`text`, if it is a string that PostgreSQL can hold."""
+    if not isinstance(text, str):
+        raise Error(f"the {what} is of type {type(text).__name__}. Pass a str.")
+    if _UNSTORABLE.search(text):
+        raise Error(
+            f"the {what} {quote(text)} holds a NUL or a lone surrogate, "
+            "which PostgreSQL cannot store. Remove or encode it."
+        )
+    return text
+
+
+def _arguments(stream: str, data: str, event: str | None, tags: Tags | None) -> dict[str, Any]:
+    return {
+        "stream": storable("stream name", stream),
+        "data": storable("data", data),
+        "event": None if event is None else storable("event name", event),
+        "tags": None if tags is None else storable("tags", _json("tags", tags)),
+    }
+
+
+def _json(what: str, value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Error(
+            f"the {what} cannot be written as JSON: {error}. "
+            "Use dicts, lists, strings, finite numbers, booleans and None."
+        ) from None
+
+
+def _plain(value: object) -> dict[Any, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds an object of type {type(value).__name__}")
+
+
+def _call(conn: Any, query: str, params: dict[str, Any]) -> Any:
+    with _refusals():
+        if isinstance(conn, psycopg.Connection):
+            # A cursor of our own: the connection's may take other placeholders or return dicts.
+            with psycopg.Cursor(conn, row_factory=tuple_row) as cursor:
+                return cursor.execute(query, params).fetchall()[0][0]
+        if _sqlalchemy_kind(conn) != "sync":
+            raise _wrong_connection(conn, "a Connection or Session", "use apublish")
+        # An event follows the rows it describes only if they are written first.
+        if getattr(conn, "autoflush", False):
+            conn.flush()
+        return conn.scalar(_statement(query), params)
+
+
+async def _acall(conn: Any, query: str, params: dict[str, Any]) -> Any:
+    with _refusals():
+        if isinstance(conn, psycopg.AsyncConnection):
+            async with psycopg.AsyncCursor(conn, row_factory=tuple_row) as cursor:
+                await cursor.execute(query, params)
+                return (await cursor.fetchall())[0][0]
+        if _sqlalchemy_kind(conn) != "async":
+            raise _wrong_connection(conn, "an AsyncConnection or AsyncSession", "use publish")
+        if getattr(conn, "autoflush", False):
+            await conn.flush()
+        return await conn.scalar(_statement(query), params)
+
+
+def _sqlalchemy_kind(conn: object) -> str | None:
+    """Whether this is a "sync" or an "async" SQLAlchemy connection or session."""
+    # By module name, so that psycopg users do not pay for importing SQLAlchemy.
+    modules = [kind.__module__ for kind in type(conn).__mro__]
+    if not hasattr(conn, "scalar") or not any(name.startswith("sqlalchemy.") for name in modules):
+        return None
+    return "async" if any(name.startswith("sqlalchemy.ext.asyncio") for name in modules) else "sync"
+
+
+@cache
+def _statement(query: str) -> Any:
+    import sqlalchemy
+
+    return sqlalchemy.text(re.sub(r"%\((\w+)\)s", r":\1", query))
+
+
+def _wrong_connection(conn: object, wanted: str, otherwise: str) -> Error:
+    return Error(
+        f"cannot use {type(conn).__name__} here. Pass {wanted} of psycopg or SQLAlchemy; "
+        f"for the other kind, {otherwise}."
+    )
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Explain what the schema refused. Other failures stay the driver's, for callers who retry."""
+    try:
+        yield
+    except Exception as error:
+        if refused := refusal(error):
+            raise refused from None
+        raise

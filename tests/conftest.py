@@ -1,0 +1,98 @@
+"""One PostgreSQL for the run, and a fresh database for each test.
+
+Databases belong to a role that is not a superuser, as they would at a hosting provider.
+"""
+
+import itertools
+import shutil
+import tempfile
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+import docker
+import pytest
+from hypothesis import HealthCheck, settings
+from psycopg.conninfo import make_conninfo
+
+from pgwake.database import connect
+from pgwake_cli.cluster import Cluster
+from pgwake_cli.migrate import migrate
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+_database_numbers = itertools.count()
+
+
+@cache
+def docker_answers():
+    with suppress(docker.errors.DockerException, OSError):
+        return docker.from_env(timeout=5).ping()
+    return False
+
+
+def pytest_report_header():
+    if docker_answers():
+        return "PostgreSQL: in a container, through testcontainers"
+    return "PostgreSQL: a local cluster (no Docker engine answers)"
+
+
+@pytest.fixture(scope="session")
+def superuser_dsn():
+    with ExitStack() as stack:
+        if docker_answers():
+            from testcontainers.postgres import PostgresContainer
+
+            container = stack.enter_context(PostgresContainer("postgres:17", driver=None))
+            dsn = container.get_connection_url()
+        else:
+            folder = Path(tempfile.mkdtemp(prefix="pgwake-test-"))
+            stack.callback(shutil.rmtree, folder)
+            dsn = stack.enter_context(Cluster(folder).running())
+        with connect(dsn) as conn:
+            conn.execute("CREATE ROLE app LOGIN PASSWORD 'app'")
+            conn.execute("CREATE DATABASE migrated OWNER app")
+        migrate(make_conninfo(dsn, dbname="migrated", user="app", password="app"))
+        yield dsn
+
+
+@pytest.fixture
+def new_database(superuser_dsn):
+    """Creates databases that are dropped after the test, and returns their owner's DSN."""
+    names = []
+
+    def create(options="TEMPLATE migrated"):
+        names.append(f"test_{next(_database_numbers)}")
+        admin.execute(f"CREATE DATABASE {names[-1]} OWNER app {options}")
+        return make_conninfo(superuser_dsn, dbname=names[-1], user="app", password="app")
+
+    with connect(superuser_dsn) as admin:
+        yield create
+        for name in names:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def empty_dsn(new_database):
+    """A database without the pgwake schema."""
+    return new_database("")
+
+
+@pytest.fixture
+def dsn(new_database):
+    """A migrated database."""
+    return new_database()
+
+
+@pytest.fixture
+def db(dsn):
+    """An autocommit connection to `dsn`."""
+    with connect(dsn) as conn:
+        yield conn
