@@ -1,0 +1,6 @@
+"""Spark's format("pgwake"). Only the names listed here are public."""
+
+from pgwake_spark.columns import events
+from pgwake_spark.source import register
+
+__all__ = ["events", "register"]

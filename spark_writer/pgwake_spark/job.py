@@ -1,0 +1,86 @@
+"""The driver's part of a write: checking the database first, then committing or aborting."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Self
+from uuid import uuid4
+
+from pgwake.database import check_schema, connect, explained, fetch_row_read_committed
+from pgwake.errors import Unavailable
+from pgwake_spark.options import Options
+from pgwake_spark.stage import Staged
+
+# Long enough in all for PostgreSQL to restart.
+_RETRY_PAUSES = (0.1, 0.5, 2.0, 4.0, 8.0)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A write as pgwake.spark_commits knows it. Each kind of name has a prefix of its own."""
+
+    name: str
+    batch_id: int = 0
+    remember: timedelta | None = None
+
+    @classmethod
+    def micro_batch(cls, query_id: str, batch_id: int) -> Self:
+        return cls(f"query:{query_id}", batch_id)
+
+    @classmethod
+    def keyed(cls, job_key: str) -> Self:
+        return cls(f"key:{job_key}")
+
+    @classmethod
+    def anonymous(cls) -> Self:
+        """Remembered only so that a commit whose answer was lost can be sent again."""
+        return cls(f"write:{uuid4()}", remember=timedelta(days=1))
+
+
+def prepare(options: Options) -> None:
+    """Refuse a write that no task could do, and create its queue if asked to."""
+    with connect(options.dsn) as conn, explained():
+        check_schema(conn)
+        conn.execute("SELECT pgwake._check_queue_name(%s)", [options.queue])
+        if options.stream is not None:
+            conn.execute("SELECT pgwake._check_stream(%s, %s)", [options.queue, options.stream])
+        if options.create_queue:
+            conn.execute("SELECT pgwake.create_queue(%s)", [options.queue])
+        conn.execute("SELECT pgwake._check_queue(%s)", [options.queue])
+
+
+def commit(options: Options, job: Job, staged: Sequence[Staged]) -> None:
+    """Publish what these attempts staged, in their order, unless the job has committed before."""
+    for pause in (*_RETRY_PAUSES, None):
+        try:
+            with connect(options.dsn) as conn, explained():
+                fetch_row_read_committed(
+                    conn,
+                    "SELECT pgwake._spark_commit(%s, %s, %s, %s::uuid[], %s, %s)",
+                    options.queue,
+                    job.name,
+                    job.batch_id,
+                    [task.attempt for task in staged if task.events],
+                    sum(task.events for task in staged),
+                    job.remember,
+                )
+            return
+        except Unavailable as error:
+            if pause is None:
+                raise Unavailable(
+                    f"{error} The job was published whole or not at all, and only a rerun with "
+                    "the same checkpoint or jobKey is sure not to repeat it."
+                ) from None
+            time.sleep(pause)
+
+
+def abort(options: Options, staged: Sequence[Staged]) -> None:
+    """Discard what these attempts staged. What this misses, pgwake.trim sweeps later."""
+    attempts = [task.attempt for task in staged if task.events]
+    if not attempts:
+        return
+    # If abort fails, Spark reports that in place of the job's own failure.
+    with suppress(Unavailable), connect(options.dsn) as conn, explained():
+        fetch_row_read_committed(conn, "SELECT pgwake._spark_abort(%s::uuid[])", attempts)

@@ -1,0 +1,131 @@
+"""The data source and its two writers: what Spark calls, in the order that it calls them.
+
+1. The driver makes a writer, which checks the options, the columns and the database.
+2. Each attempt at a task stages its partition, and answers with a `Staged`.
+3. The driver commits the attempts that Spark chose, or aborts them.
+
+Each step runs in a process of its own, so nothing but the answers passes from 2 to 3.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import SparkSession
+from pyspark.sql.datasource import (
+    DataSource,
+    DataSourceArrowWriter,
+    DataSourceStreamArrowWriter,
+    WriterCommitMessage,
+)
+from pyspark.sql.types import StructType
+
+from pgwake.errors import Error
+from pgwake_spark.columns import Layout
+from pgwake_spark.job import Job, abort, commit, prepare
+from pgwake_spark.options import Options
+from pgwake_spark.stage import Staged, stage
+
+Answers = list[WriterCommitMessage | None]
+
+_REDACTED_OPTIONS = "spark.sql.redaction.options.regex"
+_DSN_OPTION = "(?i:^dsn$)"
+
+
+def register(spark: SparkSession) -> None:
+    """Make format("pgwake") available in this session."""
+    spark.dataSource.register(Source)
+    # Spark prints a sink's options in plans, and a failed query's plan in its exception.
+    redacted = spark.conf.get(_REDACTED_OPTIONS) or ""
+    if _DSN_OPTION not in redacted:
+        spark.conf.set(_REDACTED_OPTIONS, "|".join(filter(None, [_DSN_OPTION, redacted])))
+
+
+class Source(DataSource):
+    _planning = True
+
+    @classmethod
+    def name(cls) -> str:
+        return "pgwake"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Spark plans with a new source. It unpickles one only to commit or abort a micro-batch,
+        # and there a check of the database would fail where the commit would have retried.
+        vars(self).update(state, _planning=False)
+
+    def writer(self, schema: StructType, overwrite: bool) -> "BatchWriter":
+        if overwrite:
+            raise Error('published events cannot be overwritten. Use .mode("append").')
+        options = Options.parse(self.options)
+        layout = Layout.of(schema, options.stream)
+        prepare(options)
+        return BatchWriter(options, layout)
+
+    def streamWriter(self, schema: StructType, overwrite: bool) -> "StreamWriter":
+        # Here `overwrite` means the output mode "complete", whose rows are published like any.
+        options = Options.parse(self.options)
+        if options.job_key is not None:
+            raise Error(
+                'the option "jobKey" is for batch writes. '
+                "Drop it: a streaming query is known by its checkpoint."
+            )
+        layout = Layout.of(schema, options.stream)
+        if self._planning:
+            prepare(options)
+        return StreamWriter(options, layout)
+
+
+@dataclass(frozen=True)
+class BatchWriter(DataSourceArrowWriter):
+    options: Options
+    layout: Layout
+
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> Staged:
+        return stage(self.options, self.layout, iterator)
+
+    def commit(self, messages: Answers) -> None:
+        key = self.options.job_key
+        commit(self.options, Job.anonymous() if key is None else Job.keyed(key), _all(messages))
+
+    def abort(self, messages: Answers) -> None:
+        abort(self.options, _finished(messages))
+
+
+@dataclass(frozen=True)
+class StreamWriter(DataSourceStreamArrowWriter):
+    options: Options
+    layout: Layout
+
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> Staged:
+        # Only tasks are told the query's id. It lasts as long as the checkpoint does.
+        task = TaskContext.get()
+        query_id = task.getLocalProperty("sql.streaming.queryId") if task else None
+        if not query_id:
+            raise Error(
+                "Spark did not give this task its streaming query's id, so a repeated "
+                "micro-batch could not be recognized. Use foreachBatch with the option jobKey."
+            )
+        return replace(stage(self.options, self.layout, iterator), query_id=query_id)
+
+    def commit(self, messages: Answers, batchId: int) -> None:
+        # A micro-batch with no partition has no task to name the query, and nothing to publish.
+        if staged := _all(messages):
+            query_id = staged[0].query_id
+            assert query_id is not None
+            commit(self.options, Job.micro_batch(query_id, batchId), staged)
+
+    def abort(self, messages: Answers, batchId: int) -> None:
+        abort(self.options, _finished(messages))
+
+
+def _finished(messages: Answers) -> list[Staged]:
+    return [message for message in messages if isinstance(message, Staged)]
+
+
+def _all(messages: Answers) -> list[Staged]:
+    staged = _finished(messages)
+    if len(staged) < len(messages):
+        raise Error("a task did not say what it staged, so nothing was published. Run it again.")
+    return staged
