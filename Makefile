@@ -1,0 +1,39 @@
+# Each target does its own set-up: see docs/setup.md. ARGS goes to the target's last command.
+
+PYTHON ?= python3
+SETUP = $(PYTHON) -m scripts.setup
+RUN = . .tools/activate && exec
+
+.PHONY: help demo test lint bench compose-check
+.NOTPARALLEL:
+
+help:
+	@echo "make demo           replay a year of flights through Spark to a live page"
+	@echo "make test           lint, check types and imports, and run the tests"
+	@echo "make lint           the same without the tests"
+	@echo "make bench          measure latency and fan-out"
+	@echo "make compose-check  validate docker-compose.yml"
+
+demo:
+	@$(SETUP) postgres java
+	@$(RUN) pgwake demo $(ARGS)
+
+test: lint
+	@$(SETUP) postgres java chromium
+	$(RUN) pytest $(ARGS)
+
+lint:
+	@$(SETUP)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/mypy -p scripts
+	.venv/bin/lint-imports
+
+bench:
+	@$(SETUP) postgres java cc nchan
+	$(RUN) .venv/bin/python -m benchmarks $(ARGS)
+
+compose-check:
+	@$(SETUP) compose
+	. .tools/activate && $$COMPOSE --file docker-compose.yml config --quiet

@@ -1,0 +1,33 @@
+"""Make the environment, find or install the named programs, and write .tools/activate."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+
+from scripts.setup import TOOLS, VENV, CannotSetUp, environment
+from scripts.setup.installers import provide
+from scripts.setup.programs import PROGRAMS
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(PROGRAMS):
+        raise CannotSetUp(f"no program is called {min(unknown)}. Choose from {list(PROGRAMS)}.")
+    TOOLS.mkdir(exist_ok=True)
+    uv = environment.sync()
+    if names:
+        settings = provide([PROGRAMS[name] for name in names])
+        path = os.pathsep.join([str(VENV / "bin"), str(uv.parent)])
+        lines = [f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()]
+        lines.append(f'export PATH={shlex.quote(path)}:"$PATH"\n')
+        (TOOLS / "activate").write_text("".join(lines))
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except CannotSetUp as error:
+        sys.exit(f"setup: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,54 @@
+"""The Python environment: uv in .tools, and .venv from uv.lock."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from scripts.setup import CHECKOUT, TOOLS, VENV, CannotSetUp, say
+from scripts.setup.installers import provide
+from scripts.setup.programs import PIP
+
+UV_VERSION = "0.13.15"
+
+
+def sync() -> Path:
+    """Bring .venv in line with the lock file. Returns the uv that did it."""
+    uv = _uv()
+    command = [str(uv), "sync", "--locked", "--all-extras"]
+    # Like pip, trust the machine's certificates: a company's proxy may need them.
+    env = {"UV_SYSTEM_CERTS": "true", **os.environ, "UV_PROJECT_ENVIRONMENT": str(VENV)}
+    env.pop("VIRTUAL_ENV", None)
+    if VENV.exists():
+        command.append("--quiet")
+    else:
+        say("installing the Python packages of uv.lock into .venv")
+    if subprocess.run(command, cwd=CHECKOUT, env=env, check=False).returncode != 0:
+        raise CannotSetUp(
+            "the Python packages could not be installed, for the reason above. "
+            f"If pyproject.toml has changed, run:\n\n    {uv} lock\n"
+        )
+    return uv
+
+
+def _uv() -> Path:
+    home = TOOLS / f"uv-{UV_VERSION}"
+    if not home.exists():
+        python = provide([PIP])["PYTHON_WITH_PIP"]
+        say(f"installing uv into {home.relative_to(CHECKOUT)}")
+        # Renamed when whole, so that an interrupted download is not taken for an install.
+        partial = TOOLS / "uv-partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        command = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        command += ["--no-user", "--target", str(partial), f"uv=={UV_VERSION}"]
+        env = {**os.environ, "PIP_ROOT_USER_ACTION": "ignore", "PIP_REQUIRE_VIRTUALENV": "0"}
+        if subprocess.run(command, env=env, check=False).returncode != 0:
+            raise CannotSetUp(
+                "uv could not be installed, for the reason above. Fix that, and run:\n\n"
+                f"    {sys.executable} -m pip install --target {home} uv=={UV_VERSION}\n"
+            )
+        partial.rename(home)
+    return home / "bin" / "uv"

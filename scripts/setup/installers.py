@@ -1,0 +1,129 @@
+"""Installing what is missing: from conda-forge if it can be, else from the system's packages.
+
+conda-forge comes first because it needs no root and changes nothing else on the machine.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+from scripts.setup import TOOLS, CannotSetUp, say
+from scripts.setup.programs import Program
+
+_CONDAS = ("micromamba", "mamba", "conda")
+_SYSTEM_INSTALLERS = ("apt-get", "dnf", "brew")
+
+
+def provide(programs: list[Program]) -> dict[str, str]:
+    """Find or install each program. Returns the environment variables that lead to them."""
+    settings: dict[str, str] = {}
+    missing = []
+    for program in programs:
+        found = _find(program)
+        for install in (_install_from_conda_forge, _install_from_system):
+            if found is None and install(program):
+                found = _find(program)
+        if found is None:
+            missing.append(program)
+        else:
+            settings.update(found)
+    if missing:
+        raise CannotSetUp("\n".join(_advice(program) for program in missing))
+    return settings
+
+
+def _find(program: Program) -> dict[str, str] | None:
+    found = program.find(None)
+    if found is None and "conda" in program.packages and _prefix(program).exists():
+        return program.find(_prefix(program))
+    return found
+
+
+def _prefix(program: Program) -> Path:
+    name = program.packages["conda"].partition(">")[0]
+    hidden = any(not folder.stat().st_mode & stat.S_IXOTH for folder in (TOOLS, *TOOLS.parents))
+    if program.shared and os.geteuid() == 0 and hidden:
+        return Path("/opt/pgwake") / name
+    return TOOLS / name
+
+
+def _conda_command(conda: str, program: Program) -> list[str]:
+    return [
+        *(conda, "create", "--yes", "--quiet", "--prefix", str(_prefix(program))),
+        *("--override-channels", "--channel", "conda-forge", program.packages["conda"]),
+    ]
+
+
+def _install_from_conda_forge(program: Program) -> bool:
+    conda = next(filter(shutil.which, _CONDAS), None)
+    if conda is None or "conda" not in program.packages:
+        return False
+    say(f"installing {program.title} from conda-forge into {_prefix(program)}")
+    return _run(_conda_command(conda, program))
+
+
+def _system_installer(program: Program) -> str | None:
+    offering = (name for name in _SYSTEM_INSTALLERS if name in program.packages)
+    return next(filter(shutil.which, offering), None)
+
+
+def _install_from_system(program: Program) -> bool:
+    installer = _system_installer(program)
+    if installer is None:
+        return False
+    packages = program.packages[installer].split()
+    if installer == "apt-get":
+        command = ["sh", str(Path(__file__).with_name("apt-install.sh")), *packages]
+    elif installer == "dnf":
+        command = ["dnf", "install", "--assumeyes", *packages]
+    else:
+        command = ["brew", "install", *packages]
+    if installer != "brew" and os.geteuid() != 0:
+        if not shutil.which("sudo"):
+            return False
+        # With nobody to type a password, sudo must fail and not wait.
+        command = ["sudo", *([] if sys.stdin.isatty() else ["-n"]), *command]
+    say(f"installing {program.title} with {installer}")
+    return _run(command)
+
+
+def _run(command: list[str]) -> bool:
+    return subprocess.run(command, umask=0o022, check=False).returncode == 0
+
+
+def _advice(program: Program) -> str:
+    problem = f"{program.title} is missing, and could not be installed."
+    commands = []
+    if installer := _system_installer(program):
+        commands.append(_system_command(installer, program))
+    else:
+        offering = (name for name in _SYSTEM_INSTALLERS if name in program.packages)
+        commands.extend(_system_command(name, program) for name in offering)
+    if "conda" in program.packages:
+        conda = next(filter(shutil.which, _CONDAS), _CONDAS[0])
+        commands.append(shlex.join(_conda_command(conda, program)))
+    which = "this" if len(commands) == 1 else "one of these"
+    listed = "".join(f"    {command}\n" for command in commands)
+    return f"{problem} Run {which}, then make again:\n\n{listed}"
+
+
+def _system_command(installer: str, program: Program) -> str:
+    packages = " ".join(_offered(choices) for choices in program.packages[installer].split())
+    sudo = "" if installer == "brew" or os.geteuid() == 0 else "sudo "
+    update = f"{sudo}apt-get update && " if installer == "apt-get" else ""
+    return f"{update}{sudo}{installer} install {packages}"
+
+
+def _offered(choices: str) -> str:
+    names = choices.split("|")
+    if len(names) > 1 and shutil.which("apt-cache"):
+        for name in names:
+            if subprocess.run(["apt-cache", "show", name], capture_output=True, check=False).stdout:
+                return name
+    return names[0]

@@ -1,0 +1,149 @@
+"""The programs that Python packages cannot bring: how to find each, and who ships it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from scripts.setup import CHECKOUT, TOOLS, VENV, CannotSetUp
+
+_SEARCH = """
+import contextlib, pgwake, pgwake_cli.{module}
+with contextlib.suppress(pgwake.Error):
+    print(pgwake_cli.{module}.{function}())
+"""
+
+
+@dataclass(frozen=True)
+class Program:
+    title: str
+    # Looks in a conda prefix, or on the machine if given None. Returns the environment
+    # variables that lead to the program, or None if it is not there.
+    find: Callable[[Path | None], dict[str, str] | None]
+    # For each package manager. With apt-get, "a|b" is the first of the two that it offers.
+    packages: dict[str, str]
+    # Root runs it under another account, which must be able to read it.
+    shared: bool = False
+
+
+def _output(*command: str | Path, **variables: str) -> str | None:
+    """What a command prints, or None if it fails or does not exist."""
+    try:
+        done = subprocess.run(
+            command, env={**os.environ, **variables}, capture_output=True, text=True, check=False
+        )
+    except OSError:
+        return None
+    return done.stdout.strip() if done.returncode == 0 else None
+
+
+def _ask_pgwake(module: str, function: str, **variables: str) -> str | None:
+    """Use pgwake's own search, so that what is found here is what it will accept."""
+    code = _SEARCH.format(module=module, function=function)
+    answer = _output(VENV / "bin" / "python", "-c", code, **variables)
+    if answer is None:
+        check = f".venv/bin/python -c 'import pgwake_cli.{module}'"
+        raise CannotSetUp(f"pgwake itself does not run. To see why, run:\n\n    {check}\n")
+    return answer or None
+
+
+def _pip(prefix: Path | None) -> dict[str, str] | None:
+    if _output(sys.executable, "-m", "pip", "--version"):
+        return {"PYTHON_WITH_PIP": sys.executable}
+    if _output(sys.executable, "-m", "venv", "--clear", TOOLS / "pip") is not None:
+        return {"PYTHON_WITH_PIP": str(TOOLS / "pip" / "bin" / "python")}
+    return None
+
+
+def _postgres(prefix: Path | None) -> dict[str, str] | None:
+    where = {"PGWAKE_POSTGRES_BIN": str(prefix / "bin")} if prefix else {}
+    folder = _ask_pgwake("postgres_binaries", "find_binaries", **where)
+    if folder is None:
+        return None
+    # The machine's own are not pinned: the private cluster may need one major version of several.
+    chosen = prefix or os.environ.get("PGWAKE_POSTGRES_BIN")
+    return {"PGWAKE_POSTGRES_BIN": folder} if chosen else {}
+
+
+def _java(prefix: Path | None) -> dict[str, str] | None:
+    where = {"JAVA_HOME": str(prefix / "lib" / "jvm")} if prefix else {}
+    home = _ask_pgwake("demo.java", "find_java_home", **where)
+    return {"JAVA_HOME": home} if home else None
+
+
+def _chromium(prefix: Path | None) -> dict[str, str] | None:
+    for name in (
+        os.environ.get("PGWAKE_CHROMIUM", "chromium"),
+        "chromium-browser",
+        "google-chrome",
+        "/Applications/Chromium.app/Contents/MacOS/Chromium",
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    ):
+        if (path := shutil.which(name)) and _output(path, "--version"):
+            return {"PGWAKE_CHROMIUM": path}
+    return None
+
+
+def _cc(prefix: Path | None) -> dict[str, str] | None:
+    return {} if _output("cc", "--version") else None
+
+
+def _nchan(prefix: Path | None) -> dict[str, str] | None:
+    nginx = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
+    return {} if nginx and Path("/usr/lib/nginx/modules/ngx_nchan_module.so").exists() else None
+
+
+def _compose(prefix: Path | None) -> dict[str, str] | None:
+    if prefix:
+        # Relative, since the shell splits $COMPOSE at spaces.
+        commands = [str(path.relative_to(CHECKOUT)) for path in prefix.glob("**/docker-compose")]
+    else:
+        commands = ["docker compose", "docker-compose"]
+    for command in commands:
+        if _output(*command.split(), "version"):
+            return {"COMPOSE": command}
+    return None
+
+
+PIP = Program("pip", _pip, {"apt-get": "python3-venv", "dnf": "python3-pip"})
+
+PROGRAMS = {
+    "postgres": Program(
+        "PostgreSQL 14 or later",
+        _postgres,
+        {
+            "apt-get": "postgresql",
+            "dnf": "postgresql-server",
+            "brew": "postgresql@17",
+            "conda": "postgresql>=14",
+        },
+        shared=True,
+    ),
+    "java": Program(
+        "Java 17 or later",
+        _java,
+        {
+            "apt-get": "openjdk-17-jre-headless|openjdk-21-jre-headless|default-jre-headless",
+            "dnf": "java-21-openjdk-headless",
+            "brew": "openjdk@21",
+            "conda": "openjdk>=17,<22",
+        },
+    ),
+    "chromium": Program(
+        "Chromium",
+        _chromium,
+        {"apt-get": "chromium|chromium-browser", "dnf": "chromium", "brew": "google-chrome"},
+    ),
+    "cc": Program("a C compiler", _cc, {"apt-get": "gcc libc6-dev", "dnf": "gcc"}),
+    "nchan": Program("nginx with Nchan", _nchan, {"apt-get": "nginx-light libnginx-mod-nchan"}),
+    "compose": Program(
+        "Docker Compose",
+        _compose,
+        {"apt-get": "docker-compose", "brew": "docker-compose", "conda": "docker-compose"},
+    ),
+}
