@@ -1,0 +1,137 @@
+"""The demo's Structured Streaming job. `JobProcess` runs it, in an empty working folder.
+
+Flights arrive as files in a folder, as they might from any feed. The job publishes each to
+`flights:<airport>`, and each airport's average delay to `flights:delay:<airport>`.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.streaming.query import StreamingQuery
+
+import pgwake_spark
+from pgwake_cli.demo.flights import Flight, read_flights
+from pgwake_cli.demo.job_process import Stage
+
+# The pace is in flights and not in minutes, so the quiet nights pass in a moment.
+FLIGHTS_A_SECOND = 4
+# The first day and the next morning come at once, so that the page opens with a full chart.
+HEAD_START = 1100
+
+SCHEMA = """time timestamp, scheduled timestamp, delay int, flight string, airline string,
+            origin string, dest string, destination string"""
+
+
+def departures(flights: DataFrame) -> DataFrame:
+    return as_events(flights, "flights:", "departure")
+
+
+def average_delays(flights: DataFrame) -> DataFrame:
+    """Every quarter of an hour, over the hour before. The watermark says when a window is whole."""
+    averages = (
+        flights.withWatermark("time", "5 minutes")
+        .groupBy(F.window("time", "1 hour", "15 minutes"), "origin")
+        .agg(F.round(F.avg("delay"), 1).alias("delay"), F.count("delay").alias("flights"))
+        .select(F.col("window.end").alias("time"), "origin", "delay", "flights")
+    )
+    return as_events(averages, "flights:delay:", "delay")
+
+
+def as_events(rows: DataFrame, prefix: str, event: str) -> DataFrame:
+    events = pgwake_spark.events(rows, stream=F.concat(F.lit(prefix), "origin"), event=event)
+    # As JSON text, two kinds of data fit in one column, and so in one query and one commit.
+    return events.withColumn("data", F.to_json("data", {"ignoreNullFields": "false"}))
+
+
+def start_query(spark: SparkSession, feed: Path, dsn: str) -> StreamingQuery:
+    pgwake_spark.register(spark)
+    flights = spark.readStream.schema(SCHEMA).json(str(feed))
+    return (
+        departures(flights)
+        .unionByName(average_delays(flights))
+        .writeStream.format("pgwake")
+        .option("dsn", dsn)
+        .option("queue", "flights")
+        .option("checkpointLocation", "checkpoint")
+        .start()
+    )
+
+
+def start_spark() -> SparkSession:
+    return (
+        SparkSession.builder.master("local[2]")
+        .appName("pgwake demo")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.driver.bindAddress", "127.0.0.1")
+        # New York's wall clock is carried as if it were UTC, here and on the page.
+        .config("spark.sql.session.timeZone", "UTC")
+        # A micro-batch costs about a second however small it is, so run no needless task or batch.
+        .config("spark.sql.shuffle.partitions", "1")
+        .config("spark.sql.streaming.noDataMicroBatches.enabled", "false")
+        .config("spark.sql.streaming.pollingDelay", "100ms")
+        .getOrCreate()
+    )
+
+
+def paced(flights: list[Flight]) -> Iterator[list[Flight]]:
+    """The flights that fell due while the caller dealt with the ones before."""
+    start, count = 0, HEAD_START
+    while batch := flights[start : start + count]:
+        began = time.monotonic()
+        yield batch
+        time.sleep(max(0, began + 1 - time.monotonic()))
+        start += count
+        # After a stall, such as a laptop's sleep, go on and do not catch up.
+        count = round(FLIGHTS_A_SECOND * min(time.monotonic() - began, 4))
+
+
+def deliver(batch: list[Flight], file: Path, query: StreamingQuery) -> None:
+    """One file a micro-batch: Spark keeps the order within a file, but not between files."""
+    hidden = file.with_name(".partial")
+    hidden.write_text("\n".join(json.dumps(flight._asdict(), default=str) for flight in batch))
+    hidden.rename(file)
+    query.processAllAvailable()
+    file.unlink()
+
+
+def end_with_parent() -> None:
+    """Standard input closes when the parent dies, even by SIGKILL."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def main(stages: int) -> None:
+    def report(stage: Stage) -> None:
+        os.write(stages, f"{stage.name}\n".encode())
+
+    os.set_inheritable(stages, False)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    feed = Path("feed").absolute()
+    feed.mkdir()
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(read_flights)
+        spark = start_spark()
+    report(Stage.PLANNING)
+    query = start_query(spark, feed, os.environ["PGWAKE_DSN"])
+    report(Stage.FIRST_BATCH)
+    for number, batch in enumerate(paced(reading.result())):
+        deliver(batch, feed / f"{number}.json", query)
+        if number == 0:
+            report(Stage.RUNNING)
+    report(Stage.FINISHED)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

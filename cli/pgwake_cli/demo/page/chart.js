@@ -1,0 +1,86 @@
+// Each airport's average delay over the last day and a bit, as an SVG line chart.
+
+import { clockTime, shortDate } from "./times.js";
+
+const HOUR = 3_600_000;
+const SPAN = 30 * HOUR;
+const STEP = HOUR / 4; // The job's windows slide by this much.
+const FEWEST_FLIGHTS = 5; // At night, the "average" would be that of one very late plane.
+const MARGIN = { left: 30, right: 8, top: 10, bottom: 22 };
+
+const svg = document.getElementById("chart");
+const series = new Map(["EWR", "JFK", "LGA"].map((airport) => [airport, new Map()]));
+let newest = 0;
+let scheduled = false;
+
+export function addAverage(average) {
+  const time = Date.parse(average?.time);
+  if (!series.has(average?.origin) || !time || !Number.isFinite(average.delay)) return;
+  newest = Math.max(newest, time);
+  const points = series.get(average.origin);
+  if (average.flights >= FEWEST_FLIGHTS) points.set(time, average.delay);
+  for (const old of points.keys()) if (old < newest - SPAN) points.delete(old);
+  drawSoon();
+}
+
+export function clearChart() {
+  series.forEach((points) => points.clear());
+  newest = 0;
+  drawSoon();
+}
+
+function drawSoon() {
+  if (!scheduled) requestAnimationFrame(draw);
+  scheduled = true;
+}
+
+function draw() {
+  scheduled = false;
+  svg.replaceChildren();
+  if (!newest) return;
+  const { width, height } = svg.getBoundingClientRect();
+  const delays = [...series.values()].flatMap((points) => [...points.values()]);
+  const tick = [10, 20, 30, 60, 120].find((size) => Math.max(...delays) <= 5 * size) ?? 240;
+  const high = Math.ceil(Math.max(20, ...delays) / tick) * tick;
+  const low = Math.min(-5, ...delays) - 2;
+  const x = scale(newest - SPAN, newest, MARGIN.left, width - MARGIN.right);
+  const y = scale(low, high, height - MARGIN.bottom, MARGIN.top);
+
+  for (let delay = 0; delay <= high; delay += tick) {
+    const d = `M${MARGIN.left},${y(delay)}H${width}`;
+    add("path", { class: delay ? "grid" : "grid zero", d });
+    add("text", { class: "y", x: MARGIN.left - 8, y: y(delay) + 4 }).textContent = delay;
+  }
+  const every = 6 * HOUR;
+  for (let time = Math.ceil((newest - SPAN) / every) * every; time < newest - HOUR; time += every) {
+    const label = time % (24 * HOUR) ? clockTime(time) : shortDate(time);
+    add("text", { class: "x", x: x(time), y: height - 4 }).textContent = label;
+  }
+  series.forEach((points, airport) => drawLine(airport, points, x, y));
+}
+
+function drawLine(airport, points, x, y) {
+  const times = [...points.keys()].filter((time) => time >= newest - SPAN).sort((a, b) => a - b);
+  const steps = times.map(
+    (time, i) => `${times[i - 1] === time - STEP ? "L" : "M"}${x(time)},${y(points.get(time))}`,
+  );
+  add("path", { class: `line ${airport}`, d: steps.join("") });
+
+  const last = times.at(-1);
+  const current = last >= newest - HOUR;
+  if (current) add("circle", { class: airport, cx: x(last), cy: y(points.get(last)), r: 3.5 });
+  const minutes = current ? `${Math.round(points.get(last))} min` : "–";
+  document.querySelector(`#legend .${airport} dd`).textContent = minutes;
+}
+
+function scale(from, to, fromPixel, toPixel) {
+  return (value) => fromPixel + ((value - from) / (to - from)) * (toPixel - fromPixel);
+}
+
+function add(tag, attributes) {
+  const element = document.createElementNS(svg.namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return svg.appendChild(element);
+}
+
+new ResizeObserver(drawSoon).observe(svg.parentElement);

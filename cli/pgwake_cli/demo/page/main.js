@@ -1,0 +1,114 @@
+// The subscription: one plain EventSource, and a button that cuts it.
+
+import { addDeparture, clearBoard, finishBoard } from "./board.js";
+import { addAverage, clearChart } from "./chart.js";
+
+const byId = (id) => document.getElementById(id);
+const number = (value) => value.toLocaleString("en-US");
+
+let source = null;
+let lastEventId = null;
+let phase = "loading"; // "catching up" after a break in the connection, and otherwise "live"
+let received = 0;
+let position = 0;
+let missed = 0;
+
+function connect() {
+  const query = new URLSearchParams({
+    stream: "flights:*",
+    since: lastEventId ?? "start",
+    envelope: true,
+  });
+  source = new EventSource(`events?${query}`);
+  listen("message", receive);
+  listen("pgwake.ready", goLive);
+  listen("pgwake.resync", startOver);
+  listen("pgwake.heartbeat", () => {});
+  source.onerror = () => {
+    interrupt();
+    // The browser reconnects by itself, with Last-Event-ID, unless the server refused it.
+    if (source.readyState === EventSource.CLOSED) cut();
+    else showState("connecting", "Reconnecting");
+  };
+  byId("cut").textContent = "Cut the connection";
+  showState("connecting", "Connecting");
+}
+
+function listen(name, handle) {
+  source.addEventListener(name, (frame) => {
+    lastEventId = frame.lastEventId || lastEventId;
+    handle(JSON.parse(frame.data));
+  });
+}
+
+function receive(envelope) {
+  const wasMissed = phase === "catching up";
+  received += 1;
+  missed += wasMissed ? 1 : 0;
+  position = envelope.position;
+  byId("received").textContent = number(received);
+  byId("position").textContent = number(position);
+  byId("missed").textContent = number(missed);
+
+  if (envelope.event === "departure") addDeparture(envelope.data, position, wasMissed);
+  else if (envelope.event === "delay") addAverage(envelope.data);
+  else showNotice(envelope.data);
+}
+
+function goLive() {
+  if (phase === "loading") finishBoard();
+  if (phase === "catching up") {
+    const events = missed === 1 ? "1 missed event" : `${number(missed)} missed events`;
+    tell(`Back, with ${events} replayed from the log: in order, and each once.`);
+  }
+  phase = "live";
+  showState("live", "Live");
+}
+
+function interrupt() {
+  if (phase !== "live") return;
+  phase = "catching up";
+  missed = 0;
+}
+
+function cut() {
+  source.close();
+  source = null;
+  interrupt();
+  finishBoard();
+  byId("missed").textContent = number(missed);
+  byId("cut").textContent = "Reconnect";
+  showState("cut", "Offline");
+  tell(`Cut at position ${number(position)}. Spark is still publishing: wait a little.`);
+}
+
+// What was missed is gone, so the board and the chart are rebuilt from what the log still has.
+function startOver({ reason }) {
+  source.close();
+  lastEventId = null;
+  phase = "loading";
+  received = missed = 0;
+  clearBoard();
+  clearChart();
+  byId("notice").hidden = true;
+  const why = reason === "trimmed" ? "Away for longer than the log keeps" : "The demo restarted";
+  tell(`${why}. pgwake said so, and the board was reloaded.`);
+  connect();
+}
+
+function showState(state, label) {
+  byId("connection").dataset.state = state;
+  byId("state").textContent = label;
+}
+
+function tell(story) {
+  byId("story").textContent = story;
+}
+
+function showNotice(data) {
+  byId("notice").textContent = typeof data === "string" ? data : JSON.stringify(data);
+  byId("notice").hidden = false;
+}
+
+byId("cut").onclick = () => (source ? cut() : connect());
+connect();
