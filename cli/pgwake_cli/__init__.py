@@ -1,0 +1,1 @@
+"""The `pgwake` command. Nothing here is for importing."""

@@ -2,13 +2,16 @@
 
 from pgwake.errors import Error, Resync
 from pgwake.publishing import apublish, apublish_text, current_cursor, publish, publish_text
+from pgwake.subscribing import Event, subscribe
 
 __all__ = [
     "Error",
+    "Event",
     "Resync",
     "apublish",
     "apublish_text",
     "current_cursor",
     "publish",
     "publish_text",
+    "subscribe",
 ]

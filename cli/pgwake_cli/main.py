@@ -1,0 +1,185 @@
+"""The commands. Each imports its slow parts itself, so that the others start quickly."""
+
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option, Typer
+
+from pgwake.errors import Error
+from pgwake_cli import queues
+from pgwake_cli.json_lines import check_json
+from pgwake_cli.options import Dsn, Host, Port
+from pgwake_cli.publish import publish_lines, publish_one, spooled_lines
+from pgwake_cli.tail import tail as print_events
+from pgwake_cli.target import connection, database
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(queues.app, name="queue")
+
+
+def main() -> None:
+    # However a command is ended, it unwinds, and so stops what it started.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="pgwake")
+    except Error as error:
+        print(f"pgwake: {error}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pgwake {version('pgwake')}")
+        raise Exit
+
+
+@app.callback()
+def about(
+    _version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Events from Postgres to the browser."""
+
+
+@app.command()
+def demo(
+    dsn: Annotated[
+        str | None, Option(envvar="PGWAKE_DSN", help="A database to use instead of a private one.")
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    no_browser: Annotated[
+        bool, Option("--no-browser", envvar="PGWAKE_NO_BROWSER", help="Do not open the page.")
+    ] = False,
+) -> None:
+    """Replay a year of New York departures through Spark to a live page."""
+    from pgwake_cli.demo import run
+
+    run(dsn, host, port, open_browser=not no_browser)
+
+
+@app.command()
+def migrate(
+    dsn: Dsn = None,
+    sql: Annotated[bool, Option("--sql", help="Print the SQL instead of running it.")] = False,
+) -> None:
+    """Install the pgwake schema, or bring it up to date."""
+    from pgwake_cli.migrate import migrate as apply_migrations
+    from pgwake_migrations import upgrade_sql
+
+    if sql:
+        print(upgrade_sql(), end="")
+        return
+    with database(dsn) as target:
+        apply_migrations(target)
+    print("The pgwake schema is up to date.")
+
+
+@app.command()
+def serve(
+    dsn: Dsn = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, Option(envvar="PGWAKE_WORKERS", min=1, help="Processes.")] = 1,
+    public: Annotated[
+        list[str] | None,
+        Option(envvar="PGWAKE_PUBLIC", help="A pattern that anyone may read. Repeatable."),
+    ] = None,
+    heartbeat: Annotated[
+        float, Option(envvar="PGWAKE_HEARTBEAT", help="Seconds between heartbeats.")
+    ] = 15,
+    poll_interval: Annotated[
+        float, Option(envvar="PGWAKE_POLL_INTERVAL", help="Seconds between safety polls.")
+    ] = 1,
+    read_limit: Annotated[
+        int, Option(envvar="PGWAKE_READ_LIMIT", help="Events in one read of the log.")
+    ] = 500,
+    pool_size: Annotated[
+        int, Option(envvar="PGWAKE_POOL_SIZE", help="Database connections for reads, a worker.")
+    ] = 4,
+    listen_dsn: Annotated[
+        str | None,
+        Option(envvar="PGWAKE_LISTEN_DSN", help="A direct connection, if the DSN is a pooler."),
+    ] = None,
+    max_connections: Annotated[
+        int | None,
+        Option(envvar="PGWAKE_MAX_CONNECTIONS", help="Streams a worker, within the file limit."),
+    ] = None,
+    stall_timeout: Annotated[
+        float,
+        Option(envvar="PGWAKE_STALL_TIMEOUT", help="Seconds for which a client may read nothing."),
+    ] = 30,
+) -> None:
+    """Stream events to browsers at /events."""
+    from pgwake_web import server
+    from pgwake_web.settings import Settings
+
+    try:
+        settings = Settings(
+            dsn="",
+            public=tuple(public or ()),
+            heartbeat=heartbeat,
+            poll_interval=poll_interval,
+            read_limit=read_limit,
+            pool_size=pool_size,
+            listen_dsn=listen_dsn,
+            max_connections=max_connections,
+            stall_timeout=stall_timeout,
+        )
+    except Error as error:
+        raise BadParameter(str(error)) from None
+
+    def announce() -> None:
+        address = f"[{host}]" if ":" in host else host
+        print(f"Serving http://{address}:{sock.getsockname()[1]}/events", file=sys.stderr)
+        if not public:
+            print("No stream can be read yet: pass --public PATTERN.", file=sys.stderr)
+
+    with server.bind(host, port) as sock, database(dsn) as target:
+        with connection(target):
+            pass  # A wrong DSN or a missing schema should stop the start, not fill the log.
+        server.serve(replace(settings, dsn=target), sock, workers=workers, on_started=announce)
+
+
+@app.command()
+def publish(
+    stream: str,
+    data: Annotated[
+        str | None, Argument(metavar="[JSON]", help="Without it: JSON Lines on standard input.")
+    ] = None,
+    event: Annotated[str | None, Option(help="The event name.")] = None,
+    dsn: Dsn = None,
+) -> None:
+    """Publish one event, or one for each line of standard input."""
+    if data is not None:
+        check_json(data, "the data", "Quote it for the shell, as in '{\"id\": 42}' or '\"text\"'")
+        with connection(dsn) as conn:
+            publish_one(conn, stream, event, data)
+        count = 1
+    else:
+        if sys.stdin.isatty():
+            print("Type one JSON value a line, then Ctrl-D.", file=sys.stderr)
+        with spooled_lines(sys.stdin.buffer) as lines, connection(dsn) as conn:
+            count = publish_lines(conn, stream, event, lines)
+    print(f"Published {count} event{'' if count == 1 else 's'}.")
+
+
+@app.command()
+def tail(
+    patterns: Annotated[list[str], Argument(metavar="PATTERN...")],
+    since: Annotated[
+        str | None, Option(help='Begin after this cursor, or with "start" at the oldest event.')
+    ] = None,
+    follow: Annotated[bool, Option(help="Wait for more after the newest event.")] = True,
+    dsn: Dsn = None,
+) -> None:
+    """Print events as they come; as JSON Lines when piped."""
+    with database(dsn) as target, suppress(KeyboardInterrupt):
+        print_events(target, patterns, since, follow)

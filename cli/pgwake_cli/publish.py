@@ -1,0 +1,72 @@
+"""`pgwake publish`: everything it is given goes in one transaction, or nothing does."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import BinaryIO
+
+from pgwake.database import Connection, explained
+from pgwake.errors import Error, Unavailable
+from pgwake.publishing import storable
+from pgwake_cli.json_lines import read_lines
+
+_BATCH = 100
+
+
+@contextmanager
+def spooled_lines(source: BinaryIO) -> Iterator[Iterator[tuple[int, str]]]:
+    """Take in all of the input first, so that no transaction stays open while it trickles in."""
+    with tempfile.TemporaryFile() as spool:
+        shutil.copyfileobj(source, spool)
+        spool.seek(0)
+        yield read_lines(spool)
+
+
+def publish_one(conn: Connection, stream: str, event: str | None, data: str) -> None:
+    _publish(conn, stream, event, [data])
+
+
+def publish_lines(
+    conn: Connection, stream: str, event: str | None, lines: Iterable[tuple[int, str]]
+) -> int:
+    """Returns how many events were published."""
+    count, remaining = 0, iter(lines)
+    with conn.transaction():
+        # A bad stream or event name is no line's fault, so try them alone first.
+        with conn.transaction(force_rollback=True):
+            _publish(conn, stream, event, ["null"])
+        try:
+            while batch := list(islice(remaining, _BATCH)):
+                _publish_batch(conn, stream, event, batch)
+                count += len(batch)
+        except Error as error:
+            raise Error(f"{error} Nothing was published.") from None
+    return count
+
+
+def _publish_batch(
+    conn: Connection, stream: str, event: str | None, batch: list[tuple[int, str]]
+) -> None:
+    try:
+        with conn.transaction():
+            _publish(conn, stream, event, [line for _, line in batch])
+    except Unavailable:
+        raise
+    except Error:
+        # Find the line that the database refused.
+        for number, line in batch:
+            try:
+                _publish(conn, stream, event, [line])
+            except Error as error:
+                raise Error(f"line {number}: {error}") from None
+
+
+def _publish(conn: Connection, stream: str, event: str | None, values: list[str]) -> None:
+    names = storable("stream name", stream), event and storable("event name", event)
+    with explained():
+        conn.execute(
+            "SELECT count(*) FROM pgwake.publish_batch(%s, %b::text[]::jsonb[], %s)",
+            (names[0], values, names[1]),
+        )

@@ -1,0 +1,196 @@
+"""Reading events in Python, straight from the database. No server is needed."""
+
+import asyncio
+import json
+import math
+import time
+from collections import deque
+from typing import Any, NamedTuple, Self
+
+from pgwake import queries
+from pgwake.cursor import Cursor, Start, join
+from pgwake.database import Connection, check_schema, connect, explained
+from pgwake.errors import Error, Resync, Unavailable
+from pgwake.log import Entry, Read
+from pgwake.patterns import Selection, parse_patterns, select
+
+# The longest wait between two looks at the log. It is all there is where LISTEN does not work.
+POLL_SECONDS = 0.5
+
+
+class Event(NamedTuple):
+    stream: str
+    event: str | None
+    data: Any
+    tags: dict[str, str] | None
+    info: Any
+    position: int
+    time: int  # When it was published, in Unix milliseconds.
+    cursor: str  # Pass this as `since` to go on after this event.
+
+
+def subscribe(
+    dsn: str, *patterns: str, since: str | None = None, timeout: float | None = None
+) -> "Events":
+    """The events that match, from `since` (a cursor, or "start") or else from now.
+
+    Iterate with `for` or `async for`. That ends after `timeout` seconds without an event.
+    """
+    return Events(Follower(dsn, patterns, since), timeout)
+
+
+class Follower:
+    """Follows the logs of some patterns' queues, through any loss of the connection."""
+
+    def __init__(self, dsn: str, patterns: tuple[str, ...], since: str | None) -> None:
+        if not patterns:
+            raise Error('there is no pattern to subscribe to. Pass one such as "orders:*".')
+        self._dsn = dsn
+        self._selections = select(parse_patterns(patterns))
+        self._start = Start.parse([since or ""])
+        self._cursors: dict[str, Cursor] = {}
+        self._at_oldest: set[str] = set()  # Where a trim before the first read loses nothing.
+        self._pending: deque[tuple[Entry, str] | Resync] = deque()
+        with explained():
+            self._conn = self._connect()
+            try:
+                self._place()
+            except BaseException:
+                self.close()
+                raise
+
+    def take(self) -> tuple[Entry, str] | None:
+        """The next entry that `fetch` has read, with its cursor. Does no I/O."""
+        item = self._pending.popleft() if self._pending else None
+        if isinstance(item, Resync):
+            raise item
+        return item
+
+    def fetch(self, wait: float) -> bool:
+        """Read on, or else wait a little for news. Returns whether there is nothing to take."""
+        try:
+            with explained():
+                if self._conn.closed:
+                    self._conn = self._connect()
+                behind = [each for each in self._selections if not self._read(each)]
+                quiet = not behind and not self._pending
+                timeout = min(wait, POLL_SECONDS) if quiet else 0
+                notified = list(self._conn.notifies(timeout=timeout, stop_after=1))
+                # Once the time is up, news of other streams must not keep it going.
+                return quiet and not (notified and wait)
+        except Unavailable:
+            time.sleep(min(wait, POLL_SECONDS))
+            if wait <= POLL_SECONDS:
+                raise  # Ending quietly would claim that there was nothing to read.
+            return False
+
+    def close(self) -> None:
+        self._conn.close()
+
+    def _connect(self) -> Connection:
+        conn = connect(self._dsn)
+        try:
+            check_schema(conn)
+            for queue, _, _ in self._selections:
+                conn.execute(f'LISTEN "pgwake.q_{queue}"; LISTEN "pgwake.a_{queue}"')
+        except BaseException:
+            conn.close()
+            raise
+        return conn
+
+    def _place(self) -> None:
+        start = self._start
+        for queue, _, _ in self._selections:
+            if queue not in start.cursors and not start.from_oldest:
+                queries.sequence(self._conn, queue, everything=True)  # "Now" is after all that.
+            page = queries.read_page(self._conn, Read(queue, None))
+            fallback = page.oldest if start.from_oldest else page.head
+            self._cursors[queue] = start.cursors.get(queue, fallback)
+        if start.from_oldest:
+            self._at_oldest = set(self._cursors)
+        if start.invalid:
+            cursor = join(self._cursors.values())
+            self._pending.extend(Resync(queue, "invalid", cursor) for queue in self._cursors)
+
+    def _read(self, selection: Selection) -> bool:
+        """Read one page of a queue. Returns whether that reached the head."""
+        queue = selection.queue
+        sequenced = queries.sequence(self._conn, queue)
+        page = queries.read_page(self._conn, Read(queue, self._cursors[queue], None, selection))
+        for entry in page.entries:
+            self._cursors[queue] = entry.cursor
+            self._pending.append((entry, join(self._cursors.values())))
+        self._cursors[queue] = page.reached
+        if not page.problem:
+            self._at_oldest.discard(queue)
+        elif queue not in self._at_oldest:
+            if not self._start.from_oldest:
+                self._cursors[queue] = page.head
+            self._pending.append(Resync(queue, page.problem, join(self._cursors.values())))
+        return self._cursors[queue] == page.head and not sequenced
+
+
+class Events:
+    """What `subscribe` returns. `close`, or leaving a `with` block, frees its connection."""
+
+    def __init__(self, follower: Follower, timeout: float | None) -> None:
+        self._follower = follower
+        self._timeout = math.inf if timeout is None else timeout
+        self._closed = False
+        self._fetching: asyncio.Future[bool] | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        deadline = time.monotonic() + self._timeout
+        while not self._closed:
+            if item := self._follower.take():
+                return _event(*item)
+            self._end_if_quiet(self._follower.fetch(_left(deadline)), deadline)
+        raise StopIteration
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        deadline = time.monotonic() + self._timeout
+        while not self._closed:
+            if self._fetching is None:
+                if item := self._follower.take():
+                    return _event(*item)
+                fetch = asyncio.to_thread(self._follower.fetch, _left(deadline))
+                self._fetching = asyncio.ensure_future(fetch)
+            # A caller that is cancelled leaves the fetch running, and the next call takes it up.
+            await asyncio.wait([self._fetching])
+            fetched, self._fetching = self._fetching, None
+            self._end_if_quiet(fetched.result(), deadline)
+        raise StopAsyncIteration
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._fetching is None or self._fetching.done():
+            self._follower.close()
+        else:
+            self._fetching.add_done_callback(lambda _: self._follower.close())
+
+    def _end_if_quiet(self, quiet: bool, deadline: float) -> None:
+        if quiet and not _left(deadline):
+            self.close()
+
+
+def _left(deadline: float) -> float:
+    return max(0.0, deadline - time.monotonic())
+
+
+def _event(entry: Entry, cursor: str) -> Event:
+    data, tags = json.loads(entry.data), json.loads(entry.tags or "null")
+    return Event(
+        entry.stream, entry.event, data, tags, None, entry.cursor.position, entry.time, cursor
+    )

@@ -1,0 +1,145 @@
+"""LISTEN. A notification only ever saves time: whatever one misses, the safety poll finds."""
+
+import logging
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+import psycopg
+from psycopg import pq
+
+from pgwake.cursor import Cursor
+from pgwake.database import connect, first_line
+from pgwake.dispatch.messages import Wake
+from pgwake.errors import Error
+from pgwake.threads.sequencer import Sequencer
+
+logger = logging.getLogger("pgwake")
+
+# The connection is asked something this often, and replaced if it takes as long to answer.
+PROBE_SECONDS = 5.0
+RECONNECT_SECONDS = 0.5
+
+QUEUES = "pgwake.queues"
+WAITING = "pgwake.q_"
+LOG = "pgwake.a_"
+
+
+class Listener:
+    """Listens to every queue's q_ channel, and to the a_ channel of those that are followed."""
+
+    def __init__(self, dsn: str, sequencer: Sequencer, wake: Callable[[Wake], None]) -> None:
+        self._dsn = dsn
+        self._sequencer = sequencer
+        self._wake = wake
+        self._followed: frozenset[str] = frozenset()  # Replaced, never changed, by `follow`.
+        self._queues_changed = False
+        self._stopping = threading.Event()
+        self._bell, self._bell_pull = socket.socketpair()
+        self._bell_pull.setblocking(False)
+
+    def follow(self, changes: dict[str, bool]) -> None:
+        """Start or stop listening to these queues' logs. Only the dispatcher calls this."""
+        started = {queue for queue, wanted in changes.items() if wanted}
+        self._followed = self._followed.difference(changes) | started
+        self._ring()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._ring()
+
+    def run(self) -> None:
+        warned = False
+        with self._bell, self._bell_pull:
+            while not self._stopping.is_set():
+                began = time.monotonic()
+                try:
+                    with closing(connect(self._dsn)) as conn:
+                        self._listen(conn.pgconn)
+                except (Error, psycopg.Error, TimeoutError) as error:
+                    lasted = time.monotonic() - began > 2 * PROBE_SECONDS
+                    if (lasted or not warned) and not self._stopping.is_set():
+                        logger.warning("polling until LISTEN works again: %s", first_line(error))
+                    warned = True
+                    self._sequencer.poll_now()
+                    self._stopping.wait(RECONNECT_SECONDS)
+
+    def _listen(self, conn: pq.abc.PGconn) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(conn.socket, selectors.EVENT_READ)
+            selector.register(self._bell, selectors.EVENT_READ)
+            self._execute(conn, selector, f'LISTEN "{QUEUES}"')
+            listening: set[str] = set()
+            queues: list[str] = []
+            probe_due = 0.0
+            while not self._stopping.is_set():
+                if self._queues_changed or time.monotonic() >= probe_due:
+                    self._queues_changed = False
+                    queues = self._execute(conn, selector, "SELECT queue FROM pgwake.meta")
+                    probe_due = time.monotonic() + PROBE_SECONDS
+                wanted = {WAITING + q for q in queues} | {LOG + q for q in self._followed}
+                if wanted != listening:
+                    commands = [f'LISTEN "{channel}"' for channel in wanted - listening]
+                    commands += [f'UNLISTEN "{channel}"' for channel in listening - wanted]
+                    self._execute(conn, selector, ";".join(commands))
+                    # Make up for whatever was announced on a channel before we heard it.
+                    for channel in wanted - listening:
+                        self._notified(channel, "")
+                    listening = wanted
+                    continue
+                while not self._queues_changed and time.monotonic() < probe_due:
+                    if self._receive(conn, selector, probe_due):
+                        break
+
+    def _execute(
+        self, conn: pq.abc.PGconn, selector: selectors.BaseSelector, sql: str
+    ) -> list[str]:
+        """The first column of the result. psycopg's own execute would wait for ever."""
+        deadline = time.monotonic() + PROBE_SECONDS
+        conn.send_query(sql.encode())
+        values: list[str] = []
+        while True:
+            while conn.flush() or conn.is_busy():
+                if time.monotonic() >= deadline or self._stopping.is_set():
+                    raise TimeoutError("the connection went silent")
+                self._receive(conn, selector, deadline)
+            result = conn.get_result()
+            if result is None:
+                self._deliver(conn)
+                return values
+            if result.status == pq.ExecStatus.FATAL_ERROR:
+                raise Error(result.get_error_message())
+            values += [(result.get_value(row, 0) or b"").decode() for row in range(result.ntuples)]
+
+    def _receive(self, conn: pq.abc.PGconn, selector: selectors.BaseSelector, until: float) -> bool:
+        """Wait for input, and pass notifications on. Returns whether the bell rang."""
+        rang = False
+        for key, _ in selector.select(until - time.monotonic()):
+            if key.fileobj is self._bell:
+                rang = bool(self._bell.recv(4096))
+            else:
+                conn.consume_input()
+                self._deliver(conn)
+        return rang
+
+    def _deliver(self, conn: pq.abc.PGconn) -> None:
+        while notification := conn.notifies():
+            self._notified(notification.relname.decode(), notification.extra.decode())
+
+    def _notified(self, channel: str, payload: str) -> None:
+        if channel.startswith(WAITING):
+            self._sequencer.nudge(channel.removeprefix(WAITING))
+        elif channel.startswith(LOG):
+            head = None
+            with suppress(ValueError):
+                head = Cursor.parse(payload)
+            self._wake(Wake(channel.removeprefix(LOG), head))
+        else:
+            self._queues_changed = True
+
+    def _ring(self) -> None:
+        with suppress(OSError):  # Already ringing, or already stopped.
+            self._bell_pull.send(b"!")

@@ -1,0 +1,138 @@
+"""When to give waiting events their positions. The schema's 03_wake.sql has the protocol."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+
+from pgwake import queries
+from pgwake.dispatch.messages import Wake
+from pgwake.errors import Error, MissingQueue
+from pgwake.threads.link import Link
+
+# A queue is busy while its events come closer together than this. Only then is its lease worth
+# taking: a lone event costs one turn, and does not wait.
+BUSY_SECONDS = 0.010
+# Between turns at a busy queue, so that each commit carries more events.
+PAUSE_SECONDS = 0.003
+# Between turns at a queue that a silent publisher or another server keeps from settling.
+BACKOFF_SECONDS = (0.002, 0.1)
+RETRY_SECONDS = 0.5
+
+
+@dataclass(slots=True)
+class _Queue:
+    due: float = math.inf  # Infinite once it has settled.
+    backoff: float = 0
+    lease: int | None = None
+    last_grew: float = -math.inf
+
+
+class Sequencer:
+    """Queues take turns on one connection. This thread also makes the safety poll."""
+
+    def __init__(self, dsn: str, poll_interval: float, wake: Callable[[Wake], None]) -> None:
+        self._link = Link(dsn, "the sequencer")
+        self._poll_interval = poll_interval
+        self._wake = wake
+        self._inbox: SimpleQueue[str | None] = SimpleQueue()
+        self._queues: dict[str, _Queue] = {}
+        self._poll_due = 0.0
+        self._stopping = False
+        self.reaches_database = False
+        self.has_polled = threading.Event()
+
+    def nudge(self, queue: str) -> None:
+        """Events may be waiting in this queue."""
+        self._inbox.put(queue)
+
+    def poll_now(self) -> None:
+        self._inbox.put(None)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._inbox.put(None)
+
+    def run(self) -> None:
+        with closing(self._link):
+            while not self._stopping:
+                now = time.monotonic()
+                if self._poll_due <= now:
+                    self._poll()
+                for name in [name for name, queue in self._queues.items() if queue.due <= now]:
+                    if self.reaches_database:
+                        self._take_turn(name)
+                self._wait()
+            with suppress(Error):
+                self._hand_over()
+
+    def _wait(self) -> None:
+        turns = [queue.due for queue in self._queues.values()] if self.reaches_database else []
+        with suppress(Empty):
+            name = self._inbox.get(timeout=max(0, min([self._poll_due, *turns]) - time.monotonic()))
+            while True:
+                if name is None:
+                    self._poll_due = 0
+                else:
+                    self._schedule(name)
+                name = self._inbox.get_nowait()
+
+    def _schedule(self, name: str) -> None:
+        queue = self._queues.setdefault(name, _Queue())
+        queue.due = queue.backoff = 0
+
+    def _take_turn(self, name: str) -> None:
+        queue = self._queues[name]
+        busy = time.monotonic() - queue.last_grew < BUSY_SECONDS
+        try:
+            turn = self._link.call(queries.drain, name, queue.lease, keep=busy)
+        except MissingQueue:
+            del self._queues[name]
+            return
+        except Error:
+            # The poll tells whether it is this queue or the whole database.
+            queue.due = time.monotonic() + RETRY_SECONDS
+            self._poll()
+            return
+
+        now = time.monotonic()
+        queue.lease = turn.lease
+        if turn.head:
+            self._wake(Wake(name, turn.head))
+            queue.last_grew = now
+        if turn.more:
+            queue.due = now
+        elif turn.settled:
+            queue.due = math.inf
+        elif busy and turn.lease:
+            queue.due, queue.backoff = now + PAUSE_SECONDS, 0
+        else:
+            shortest, longest = BACKOFF_SECONDS
+            queue.backoff = min(max(queue.backoff * 2, shortest), longest)
+            queue.due = now + queue.backoff
+
+    def _poll(self) -> None:
+        try:
+            polled = self._link.call(queries.poll)
+        except Error:
+            self.reaches_database = False
+            self._poll_due = time.monotonic() + RETRY_SECONDS
+        else:
+            self.reaches_database = True
+            self._poll_due = time.monotonic() + self._poll_interval
+            for name, head, waiting in polled:
+                self._wake(Wake(name, head))
+                if waiting:
+                    self._schedule(name)
+        self.has_polled.set()
+
+    def _hand_over(self) -> None:
+        """Leave no lease behind, and no queue that nobody will come back to."""
+        for name, queue in self._queues.items():
+            if queue.due < math.inf and self.reaches_database:
+                with suppress(MissingQueue):
+                    if not self._link.call(queries.drain, name, queue.lease, keep=False).settled:
+                        self._link.call(queries.hand_over, name)

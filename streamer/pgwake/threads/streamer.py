@@ -1,0 +1,111 @@
+"""The threads of one server process, wired together.
+
+listener -> sequencer -> Wake -+
+readers -> ReadDone -----------+-> inbox -> dispatcher -> deliver(...)
+web -> Connect, Disconnect ----+
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from pgwake.dispatch.dispatcher import Dispatcher, Tuning
+from pgwake.dispatch.messages import Delivery, Message, Stop, Tick
+from pgwake.threads.listener import Listener
+from pgwake.threads.readers import Readers
+from pgwake.threads.sequencer import Sequencer
+from pgwake.threads.trimmer import Trimmer
+
+logger = logging.getLogger("pgwake")
+
+TICK_SECONDS = 0.1
+STOP_SECONDS = 5.0
+# Messages are handled together for one hand-over, but a crowd must not hold up live events.
+BATCH_SECONDS = 0.005
+
+
+class Streamer:
+    def __init__(
+        self,
+        *,
+        dsn: str,
+        listen_dsn: str,
+        poll_interval: float,
+        pool_size: int,
+        tuning: Tuning,
+        deliver: Callable[[list[Delivery]], None],
+    ) -> None:
+        """`deliver` runs on the dispatcher's thread, and must not block."""
+        self._inbox: SimpleQueue[Message] = SimpleQueue()
+        self.tell = self._inbox.put
+        self._tuning = tuning
+        self._deliver = deliver
+        self._sequencer = Sequencer(dsn, poll_interval, self.tell)
+        self._listener = Listener(listen_dsn, self._sequencer, self.tell)
+        self._readers = Readers(dsn, pool_size, tuning.read_limit, self.tell)
+        self._trimmer = Trimmer(dsn)
+        jobs: list[tuple[str, Callable[[], None]]] = [
+            ("dispatcher", self._dispatch),
+            ("sequencer", self._sequencer.run),
+            ("listener", self._listener.run),
+            ("trimmer", self._trimmer.run),
+            *(("reader", partial(self._readers.run, lane)) for lane in self._readers.lanes),
+        ]
+        # Daemons, so that one stuck on a dead database cannot keep the process from exiting.
+        self._threads = [
+            threading.Thread(target=job, name=f"pgwake-{name}", daemon=True) for name, job in jobs
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        """Close every stream and end the threads. Returns at once."""
+        self.tell(Stop())
+        for part in (self._listener, self._sequencer, self._trimmer, self._readers):
+            part.stop()
+
+    def join(self) -> None:
+        deadline = time.monotonic() + STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                logger.warning("%s did not stop within %g s", thread.name, STOP_SECONDS)
+
+    def is_alive(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def reaches_database(self) -> bool:
+        """Just after the start, this blocks until the first attempt has ended."""
+        self._sequencer.has_polled.wait(STOP_SECONDS)
+        return self._sequencer.reaches_database
+
+    def _dispatch(self) -> None:
+        ticked = time.monotonic()
+        dispatcher = Dispatcher(self._tuning, ticked)
+        message: Message | None = None
+        while not isinstance(message, Stop):
+            try:
+                message = self._inbox.get(timeout=TICK_SECONDS)
+                deadline = time.monotonic() + BATCH_SECONDS
+                dispatcher.handle(message)
+                while not isinstance(message, Stop) and time.monotonic() < deadline:
+                    message = self._inbox.get_nowait()
+                    dispatcher.handle(message)
+            except Empty:
+                pass
+            if (now := time.monotonic()) - ticked >= TICK_SECONDS:
+                ticked = now
+                dispatcher.handle(Tick(now))
+
+            effects = dispatcher.take_effects()
+            if effects.deliveries:
+                self._deliver(effects.deliveries)
+            for request in effects.reads:
+                self._readers.submit(request)
+            if effects.listen:
+                self._listener.follow(effects.listen)

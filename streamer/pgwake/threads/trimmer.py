@@ -1,0 +1,39 @@
+"""Applying retention, on a connection of its own so that it never delays sequencing."""
+
+import threading
+from contextlib import closing, suppress
+
+from pgwake import queries
+from pgwake.errors import Error
+from pgwake.threads.link import Link
+
+INTERVAL_SECONDS = 10
+
+
+class Trimmer:
+    def __init__(self, dsn: str) -> None:
+        self._link = Link(dsn, "trimming")
+        self._stopping = threading.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        with closing(self._link):
+            while not self._stopping.is_set():
+                with suppress(Error):  # The link has logged it.
+                    self._trim_all()
+                self._stopping.wait(INTERVAL_SECONDS)
+
+    def _trim_all(self) -> None:
+        """Queues take turns, a short transaction each, until none has much left to remove."""
+        queues = self._link.call(queries.queue_names)
+        while queues and not self._stopping.is_set():
+            queues = [queue for queue in queues if self._trim(queue)]
+
+    def _trim(self, queue: str) -> bool:
+        """Whether there may be more to remove."""
+        try:
+            return self._link.call(queries.trim, queue) >= queries.TRIM_BATCH
+        except Error:
+            return False

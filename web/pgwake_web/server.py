@@ -1,0 +1,109 @@
+"""Running the app under uvicorn, for `pgwake serve`."""
+
+import errno
+import resource
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import uvicorn
+from uvicorn.supervisors import multiprocess
+
+from pgwake.errors import Error, quote
+from pgwake_web.app import build_app
+from pgwake_web.settings import Settings
+from pgwake_web.transport import EventsProtocol
+
+_BACKLOG = 4096
+
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "loggers": {
+        "pgwake": {"handlers": ["stderr"], "level": "INFO", "propagate": False},
+        "uvicorn": {"handlers": ["stderr"], "level": "WARNING", "propagate": False},
+    },
+}
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """A listening socket. Clients that come before `serve` is ready wait in its backlog."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        sock = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, OverflowError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise Error(
+                f"port {port} is already in use. Stop what is using it, or pass another --port."
+            ) from None
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise Error(
+            f"cannot listen on {quote(host)}, port {port}: {reason}. Check --host and --port."
+        ) from None
+    # Connections inherit this. A stalled client then holds little of the kernel's memory, and
+    # a slow one shows its progress in small steps.
+    if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        with suppress(OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 128 << 10)
+    return sock
+
+
+def serve(
+    settings: Settings,
+    sock: socket.socket,
+    *,
+    workers: int = 1,
+    pages: Path | None = None,
+    on_started: Callable[[], None] | None = None,
+) -> None:
+    """Serve until SIGINT or SIGTERM. `pages` is a folder of static files to serve at /."""
+    _raise_file_limit()
+    config = uvicorn.Config(
+        partial(build_app, settings, pages),
+        factory=True,
+        http=EventsProtocol,
+        ws="none",
+        loop="uvloop",
+        lifespan="on",
+        workers=workers,
+        backlog=_BACKLOG,
+        log_config=_LOGGING,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=3,
+    )
+    with _signal_handlers_kept(), sock:
+        runner = multiprocess.Multiprocess(config, [sock]) if workers > 1 else None
+        with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
+            if on_started:
+                on_started()
+            if runner is None:
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
+                uvicorn.Server(config).run([sock])
+            else:
+                runner.run()
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    handlers = {number: signal.getsignal(number) for number in multiprocess.SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _raise_file_limit() -> None:
+    """Each connection is a file, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for soft in (hard, 1 << 20, 10240):  # macOS refuses the unlimited value that it reports.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+            return

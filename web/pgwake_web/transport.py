@@ -1,0 +1,131 @@
+"""Writing frames straight to the socket, for `pgwake serve`.
+
+A request for /events never becomes an ASGI call. Its transport is handed to a small protocol of
+our own, and uvicorn's parser and per-request objects are let go.
+"""
+
+import asyncio
+from http import HTTPStatus
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from pgwake.dispatch.messages import Blocked, Writable
+from pgwake_web.hub import Hub
+from pgwake_web.request import Headers, Refusal
+from pgwake_web.sink import STREAM_HEADERS
+
+# At shutdown, how long a client has to take its last frames.
+_FAREWELL_SECONDS = 1
+
+
+def _head(status: HTTPStatus, headers: Headers) -> bytes:
+    lines = [b"HTTP/1.1 %d %s" % (status, status.phrase.encode())]
+    lines += [b"%s: %s" % header for header in headers]
+    return b"\r\n".join([*lines, b"connection: close", b"", b""])
+
+
+# The body ends when the connection does. Without chunks, every client gets the very same bytes.
+_STREAM_HEAD = _head(HTTPStatus.OK, STREAM_HEADERS)
+
+
+class SocketSink(asyncio.Protocol):
+    __slots__ = ("_connections", "_hub", "_started", "_timer", "_transport", "blocked")
+
+    def __init__(self, hub: Hub, transport: asyncio.Transport, connections: set[Any]) -> None:
+        self._hub = hub
+        self._transport = transport
+        self._connections = connections  # uvicorn's, which it waits on at shutdown.
+        self._started = False
+        self._timer: asyncio.TimerHandle | None = None
+        self.blocked = False
+        connections.add(self)
+        transport.set_protocol(self)
+
+    def write(self, data: bytes) -> None:
+        if not self._started:
+            self._started = True
+            data = _STREAM_HEAD + data
+        if not self._transport.is_closing():
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._transport.close()
+        if self._timer is None and self._transport.get_write_buffer_size():
+            self._watch()
+
+    def refuse(self, refusal: Refusal) -> None:
+        self._started = True
+        self.write(_head(refusal.status, refusal.headers) + refusal.body)
+        self.close()
+
+    def pause_writing(self) -> None:
+        self.blocked = True
+        self._hub.tell(Blocked(self))
+        self._watch()
+
+    def resume_writing(self) -> None:
+        self.blocked = False
+        self._hub.tell(Writable(self))
+        if not self._transport.is_closing():
+            self._cancel_timer()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._cancel_timer()
+        self._connections.discard(self)
+        self._hub.release(self)
+
+    def shutdown(self) -> None:
+        """uvicorn calls this on each of its connections."""
+        self._hub.stop()
+        self._cancel_timer()
+        self._timer = self._hub.loop.call_later(_FAREWELL_SECONDS, self._transport.abort)
+
+    def _watch(self, unsent_before: int | None = None) -> None:
+        """Drop the client if a whole stall timeout passes in which it accepts nothing."""
+        unsent = self._transport.get_write_buffer_size()
+        if unsent == unsent_before:
+            self._transport.abort()
+        else:
+            self._cancel_timer()
+            timeout = self._hub.settings.stall_timeout
+            self._timer = self._hub.loop.call_later(timeout, self._watch, unsent)
+
+    def _cancel_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+
+class EventsProtocol(HttpToolsProtocol):
+    """uvicorn's HTTP protocol, but for GET /events."""
+
+    _handed_over = False
+
+    def on_headers_complete(self) -> None:
+        if self._handed_over:
+            return
+        path, _, query = self.url.partition(b"?")
+        # Behind an unfinished response, a request has to wait its turn in uvicorn's pipeline.
+        is_next = self.cycle is None or self.cycle.response_complete
+        if path != b"/events" or self.parser.get_method() != b"GET" or not is_next:
+            super().on_headers_complete()
+            return
+        self._handed_over = True
+        self._unset_keepalive_if_required()
+        self.connections.discard(self)
+        hub: Hub = self.app_state["pgwake_hub"]
+        hub.accept(SocketSink(hub, self.transport, self.connections), query, self.headers)
+
+    def on_body(self, body: bytes) -> None:
+        if not self._handed_over:
+            super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if not self._handed_over:
+            super().on_message_complete()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._handed_over:
+            del self.parser  # It refers back to us, and the cycle would wait for the collector.
