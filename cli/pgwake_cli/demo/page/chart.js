@@ -1,9 +1,10 @@
-// Each airport's average delay over the last day and a bit, as an SVG line chart.
+// Each airport's average delay over the last day, as an SVG line chart.
 
 import { clockTime, shortDate } from "./times.js";
 
 const HOUR = 3_600_000;
-const SPAN = 30 * HOUR;
+const DAY = 24 * HOUR;
+const SPAN = DAY;
 const STEP = HOUR / 4; // The job's windows slide by this much.
 const FEWEST_FLIGHTS = 5; // At night, the "average" would be that of one very late plane.
 const MARGIN = { left: 30, right: 8, top: 10, bottom: 22 };
@@ -41,22 +42,34 @@ function draw() {
   const { width, height } = svg.getBoundingClientRect();
   const delays = [...series.values()].flatMap((points) => [...points.values()]);
   const tick = [10, 20, 30, 60, 120].find((size) => Math.max(...delays) <= 5 * size) ?? 240;
-  const high = Math.ceil(Math.max(20, ...delays) / tick) * tick;
+  const high = Math.max(20, ...delays) * 1.05;
   const low = Math.min(-5, ...delays) - 2;
   const x = scale(newest - SPAN, newest, MARGIN.left, width - MARGIN.right);
   const y = scale(low, high, height - MARGIN.bottom, MARGIN.top);
 
+  drawNights(x, y(high), y(low));
   for (let delay = 0; delay <= high; delay += tick) {
     const d = `M${MARGIN.left},${y(delay)}H${width}`;
     add("path", { class: delay ? "grid" : "grid zero", d });
     add("text", { class: "y", x: MARGIN.left - 8, y: y(delay) + 4 }).textContent = delay;
   }
-  const every = 6 * HOUR;
+  const every = (width < 400 ? 6 : 4) * HOUR;
   for (let time = Math.ceil((newest - SPAN) / every) * every; time < newest - HOUR; time += every) {
-    const label = time % (24 * HOUR) ? clockTime(time) : shortDate(time);
+    const label = time % DAY ? clockTime(time) : shortDate(time);
     add("text", { class: "x", x: x(time), y: height - 4 }).textContent = label;
   }
   series.forEach((points, airport) => drawLine(airport, points, x, y));
+}
+
+// Shading says why the lines break off.
+function drawNights(x, top, bottom) {
+  const today = Math.floor(newest / DAY) * DAY;
+  for (const midnight of [today - DAY, today]) {
+    const left = x(Math.max(midnight, newest - SPAN));
+    const width = x(Math.min(midnight + 6 * HOUR, newest)) - left;
+    if (width > 0) add("rect", { class: "night", x: left, y: top, width, height: bottom - top });
+    if (width > 50) add("text", { class: "x", x: left + width / 2, y: top + 28 }).textContent = "night";
+  }
 }
 
 function drawLine(airport, points, x, y) {

@@ -27,7 +27,7 @@ function connect() {
   source.onerror = () => {
     interrupt();
     // The browser reconnects by itself, with Last-Event-ID, unless the server refused it.
-    if (source.readyState === EventSource.CLOSED) cut();
+    if (source.readyState === EventSource.CLOSED) cut("The server refused. Is the demo running?");
     else showState("connecting", "Reconnecting");
   };
   byId("cut").textContent = "Cut the connection";
@@ -59,7 +59,7 @@ function goLive() {
   if (phase === "loading") finishBoard();
   if (phase === "catching up") {
     const events = missed === 1 ? "1 missed event" : `${number(missed)} missed events`;
-    tell(`Back, with ${events} replayed from the log: in order, and each once.`);
+    tell(`Back. The log replayed ${events}, in order and once each: see the yellow rows.`);
   }
   phase = "live";
   showState("live", "Live");
@@ -71,7 +71,7 @@ function interrupt() {
   missed = 0;
 }
 
-function cut() {
+function cut(story) {
   source.close();
   source = null;
   interrupt();
@@ -79,7 +79,7 @@ function cut() {
   byId("missed").textContent = number(missed);
   byId("cut").textContent = "Reconnect";
   showState("cut", "Offline");
-  tell(`Cut at position ${number(position)}. Spark is still publishing: wait a little.`);
+  tell(story);
 }
 
 // What was missed is gone, so the board and the chart are rebuilt from what the log still has.
@@ -110,5 +110,8 @@ function showNotice(data) {
   byId("notice").hidden = false;
 }
 
-byId("cut").onclick = () => (source ? cut() : connect());
+byId("cut").onclick = () => {
+  if (source) cut(`Cut at position ${number(position)}. Spark is still publishing: wait a little.`);
+  else connect();
+};
 connect();
