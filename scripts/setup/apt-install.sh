@@ -30,7 +30,8 @@ for choices in "$@"; do
     packages="$packages $name"
 done
 # shellcheck disable=SC2086
-apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=120 $packages
+apt-get install -qq --yes --no-install-recommends \
+    -o DPkg::Lock::Timeout=120 -o DPkg::Use-Pty=0 $packages
 
 for service in $new_services; do
     [ ! -e "/etc/init.d/$service" ] || update-rc.d "$service" disable

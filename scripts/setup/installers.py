@@ -55,7 +55,7 @@ def _prefix(program: Program) -> Path:
 
 def _conda_command(conda: str, program: Program) -> list[str]:
     return [
-        *(conda, "create", "--yes", "--quiet", "--prefix", str(_prefix(program))),
+        *(conda, "create", "--yes", "--prefix", str(_prefix(program))),
         *("--override-channels", "--channel", "conda-forge", program.packages["conda"]),
     ]
 

@@ -101,7 +101,7 @@ def _nchan(prefix: Path | None) -> dict[str, str] | None:
 def _compose(prefix: Path | None) -> dict[str, str] | None:
     if prefix:
         # Relative, since the shell splits $COMPOSE at spaces.
-        commands = [str(path.relative_to(CHECKOUT)) for path in prefix.glob("**/docker-compose")]
+        commands = [str(prefix.relative_to(CHECKOUT) / "bin" / "docker-compose")]
     else:
         commands = ["docker compose", "docker-compose"]
     for command in commands:
