@@ -76,11 +76,8 @@ def commit(options: Options, job: Job, staged: Sequence[Staged]) -> None:
             time.sleep(pause)
 
 
-def abort(options: Options, staged: Sequence[Staged]) -> None:
-    """Discard what these attempts staged. What this misses, pgwake.trim sweeps later."""
-    attempts = [task.attempt for task in staged if task.events]
-    if not attempts:
-        return
+def abort(options: Options, write_id: str) -> None:
+    """Discard what the write's attempts staged. What this misses, pgwake.trim sweeps later."""
     # If abort fails, Spark reports that in place of the job's own failure.
     with suppress(Unavailable), connect(options.dsn) as conn, explained():
-        fetch_row_read_committed(conn, "SELECT pgwake._spark_abort(%s::uuid[])", attempts)
+        fetch_row_read_committed(conn, "SELECT pgwake._spark_abort_write(%s)", write_id)

@@ -40,7 +40,8 @@ def check(path: str, kind: types.DataType) -> None:
     elif isinstance(kind, types.ArrayType):
         check(f"{path}[]", kind.elementType)
     elif isinstance(kind, types.MapType):
-        if not isinstance(kind.keyType, _SCALARS):
+        # A fraction has many spellings. jsonb settles on one for a value, but not for a key.
+        if not isinstance(kind.keyType, _SCALARS) or isinstance(kind.keyType, types.FractionalType):
             raise Error(
                 f"{quote(path)} has keys of the type {kind.keyType.simpleString()}, which cannot "
                 "be JSON keys. Cast them to strings, or use map_entries()."

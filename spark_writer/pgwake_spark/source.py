@@ -4,11 +4,11 @@
 2. Each attempt at a task stages its partition, and answers with a `Staged`.
 3. The driver commits the attempts that Spark chose, or aborts them.
 
-Each step runs in a process of its own, so nothing but the answers passes from 2 to 3.
+Each step runs in a process of its own, and a streaming query makes another writer for step 3.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -26,21 +26,14 @@ from pgwake.errors import Error
 from pgwake_spark.columns import Layout
 from pgwake_spark.job import Job, abort, commit, prepare
 from pgwake_spark.options import Options
-from pgwake_spark.stage import Staged, stage
+from pgwake_spark.stage import Staged, new_write_id, stage
 
 Answers = list[WriterCommitMessage | None]
-
-_REDACTED_OPTIONS = "spark.sql.redaction.options.regex"
-_DSN_OPTION = "(?i:^dsn$)"
 
 
 def register(spark: SparkSession) -> None:
     """Make format("pgwake") available in this session."""
     spark.dataSource.register(Source)
-    # Spark prints a sink's options in plans, and a failed query's plan in its exception.
-    redacted = spark.conf.get(_REDACTED_OPTIONS) or ""
-    if _DSN_OPTION not in redacted:
-        spark.conf.set(_REDACTED_OPTIONS, "|".join(filter(None, [_DSN_OPTION, redacted])))
 
 
 class Source(DataSource):
@@ -81,22 +74,24 @@ class Source(DataSource):
 class BatchWriter(DataSourceArrowWriter):
     options: Options
     layout: Layout
+    write_id: str = field(default_factory=new_write_id)
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> Staged:
-        return stage(self.options, self.layout, iterator)
+        return stage(self.options, self.layout, self.write_id, iterator)
 
     def commit(self, messages: Answers) -> None:
         key = self.options.job_key
         commit(self.options, Job.anonymous() if key is None else Job.keyed(key), _all(messages))
 
     def abort(self, messages: Answers) -> None:
-        abort(self.options, _finished(messages))
+        abort(self.options, self.write_id)
 
 
 @dataclass(frozen=True)
 class StreamWriter(DataSourceStreamArrowWriter):
     options: Options
     layout: Layout
+    write_id: str = field(default_factory=new_write_id)
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> Staged:
         # Only tasks are told the query's id. It lasts as long as the checkpoint does.
@@ -107,7 +102,7 @@ class StreamWriter(DataSourceStreamArrowWriter):
                 "Spark did not give this task its streaming query's id, so a repeated "
                 "micro-batch could not be recognized. Use foreachBatch with the option jobKey."
             )
-        return replace(stage(self.options, self.layout, iterator), query_id=query_id)
+        return replace(stage(self.options, self.layout, self.write_id, iterator), query_id=query_id)
 
     def commit(self, messages: Answers, batchId: int) -> None:
         # A micro-batch with no partition has no task to name the query, and nothing to publish.
@@ -117,7 +112,9 @@ class StreamWriter(DataSourceStreamArrowWriter):
             commit(self.options, Job.micro_batch(query_id, batchId), staged)
 
     def abort(self, messages: Answers, batchId: int) -> None:
-        abort(self.options, _finished(messages))
+        # This is not the writer that the tasks had, so only their answers can name the write.
+        if staged := _finished(messages):
+            abort(self.options, staged[0].write_id)
 
 
 def _finished(messages: Answers) -> list[Staged]:

@@ -1,9 +1,10 @@
 """A task's part of a write: copying its rows into pgwake.spark_stage, where nobody sees them."""
 
 import itertools
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import psycopg
 import pyarrow as pa
@@ -24,10 +25,21 @@ class Staged(WriterCommitMessage):
     events: int
     query_id: str | None = None
 
+    @property
+    def write_id(self) -> str:
+        return self.attempt.hex[:16]
 
-def stage(options: Options, layout: Layout, batches: Iterable[pa.RecordBatch]) -> Staged:
+
+def new_write_id() -> str:
+    """The first half of every attempt's id in one write: see pgwake._spark_abort_write."""
+    return secrets.token_hex(8)
+
+
+def stage(
+    options: Options, layout: Layout, write_id: str, batches: Iterable[pa.RecordBatch]
+) -> Staged:
     """Stage all of a partition or none of it, under an id that no other attempt has."""
-    attempt = uuid4()
+    attempt = UUID(write_id + secrets.token_hex(8))
     filled = (batch for batch in batches if batch.num_rows)
     first = next(filled, None)
     if first is None:
@@ -38,6 +50,9 @@ def stage(options: Options, layout: Layout, batches: Iterable[pa.RecordBatch]) -
         with connect(options.dsn) as conn:
             conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
             with conn.transaction(), conn.cursor() as cursor:
+                cursor.execute(
+                    "SELECT pg_advisory_xact_lock_shared(pgwake._lock_key('spark', %s))", [write_id]
+                )
                 # A COPY for each batch. In one long COPY, libpq would buffer without limit
                 # whatever the server had not yet read, and report a bad row only at the end.
                 for batch in itertools.chain([first], filled):

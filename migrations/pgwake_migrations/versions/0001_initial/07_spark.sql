@@ -28,6 +28,22 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION pgwake._spark_abort IS 'Discards what these task attempts staged, unless it was committed.';
 
+-- When a task's input fails or the task is killed, Spark ends its rows as if they were complete.
+-- So the attempt stages them, and the driver never hears of it. To find such attempts, all ids
+-- of one write start with the same 16 hex digits, and each holds a shared lock while it copies.
+CREATE FUNCTION pgwake._spark_abort_write(write_id text) RETURNS void LANGUAGE plpgsql SET lock_timeout = '5s' AS $$
+BEGIN
+    BEGIN
+        PERFORM pg_advisory_xact_lock(pgwake._lock_key('spark', write_id));
+    EXCEPTION WHEN lock_not_available THEN
+        NULL;  -- What a straggler stages is left to pgwake._spark_sweep.
+    END;
+    PERFORM pgwake._spark_abort(ARRAY(
+        SELECT DISTINCT attempt FROM pgwake.spark_stage
+        WHERE attempt BETWEEN rpad(write_id, 32, '0')::uuid AND rpad(write_id, 32, 'f')::uuid));
+END $$;
+COMMENT ON FUNCTION pgwake._spark_abort_write IS 'Discards what any attempt of this write staged, unless it was committed.';
+
 -- "attempts" are those that staged rows, in partition order, and "events" is how many in all.
 -- The ledger remembers the job for "remember", or for as long as the queue exists if that is NULL.
 CREATE FUNCTION pgwake._spark_commit(queue text, job text, batch_id bigint, attempts uuid[], events bigint, remember interval)
