@@ -1,0 +1,31 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from pyspark.sql import SparkSession
+
+import pgwake_spark
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """Two cores, and three attempts at each task."""
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        environment.setenv("PYSPARK_PYTHON", sys.executable)
+        # Tasks import the tests' own modules.
+        environment.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
+        session = (
+            SparkSession.builder.master("local[2,3]")
+            .config("spark.ui.enabled", "false")
+            .config("spark.ui.showConsoleProgress", "false")
+            .config("spark.sql.shuffle.partitions", "2")
+            # Far from UTC, so that a timestamp written in the session's zone would show.
+            .config("spark.sql.session.timeZone", "Asia/Tokyo")
+            .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+            .getOrCreate()
+        )
+    pgwake_spark.register(session)
+    yield session
+    session.stop()

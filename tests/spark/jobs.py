@@ -1,0 +1,51 @@
+"""Short ways to run a write, and to see what it left."""
+
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import functions as F
+
+from tests.support.sql import logged, value
+
+
+def numbers(spark, count, partitions=2):
+    """Events on the stream "n" whose data are 0, 1, 2..."""
+    return spark.range(0, count, 1, partitions).select(
+        F.lit("n").alias("stream"), F.col("id").cast("string").alias("data")
+    )
+
+
+def writer(df, dsn, **options):
+    return df.write.format("pgwake").mode("append").options(dsn=dsn, **options)
+
+
+def write(df, dsn, **options):
+    writer(df, dsn, **options).save()
+
+
+def staged(db):
+    return value(db, "SELECT coalesce(sum(events), 0) FROM pgwake.spark_stage")
+
+
+def nothing_is_left(db):
+    return staged(db) == 0 and logged(db) == []
+
+
+@contextmanager
+def fails_with(message):
+    """Spark wraps the writer's exception in one of its own."""
+    with pytest.raises((PySparkException, Py4JJavaError)) as caught:
+        yield caught
+    lines = [line for line in str(caught.value).splitlines() if "pgwake.errors." in line]
+    assert any(message in line for line in lines), str(caught.value)
+
+
+def as_url(dsn, **changes):
+    """Without the word "password", for which Spark would hide the value by itself."""
+    parts = {**conninfo_to_dict(dsn), **changes}
+    user, password, dbname = (parts.pop(key) for key in ("user", "password", "dbname"))
+    return f"postgresql://{user}:{password}@/{dbname}?{urlencode(parts)}"

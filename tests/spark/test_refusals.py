@@ -1,0 +1,105 @@
+import re
+
+import pytest
+from pyspark.sql import functions as F
+
+import pgwake
+from pgwake_spark.source import Source
+from tests.spark.jobs import as_url, fails_with, nothing_is_left, numbers, write, writer
+from tests.support.sql import column
+
+
+def unrunnable(spark, *columns):
+    """A task that read this would fail with another message than the refusal."""
+    df = spark.range(1).where("raise_error(string(id)) IS NULL")
+    return df.selectExpr(*(columns or ["'s' AS stream", "'1' AS data"]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (["id"], 'no column "data". pgwake_spark.events('),
+        (["'1' AS data"], "the events have no stream"),
+        (["'s' stream", "'1' data", "id"], 'unknown column "id"'),
+        (["'s' stream", "'1' data", "array('a') Visible_To"], '"visible_to" is not supported'),
+        (["'s' stream", "'1' data", "'k' idempotency_key"], '"idempotency_key" is not supported'),
+        (["'s' stream", "'1' data", "'2' DATA"], 'two columns named "data"'),
+        (["id stream", "'1' data"], '"stream" has the type bigint'),
+        (["'s' stream", "id data"], '"data" has the type bigint'),
+        (["'s' stream", "'1' data", "id event"], '"event" has the type bigint'),
+        (["'s' stream", "'1' data", "map('a', 1) tags"], '"tags" has the type map<string,int>'),
+        (["'s' stream", "'1' data", "'{}' tags"], '"tags" has the type string'),
+        (
+            ["'s' stream", "struct(array(INTERVAL 1 DAY) a) data"],
+            '"data.a[]" has the type interval',
+        ),
+        (["'s' stream", "struct(parse_json('1') v) data"], '"data.v" has the type variant'),
+        (["'s' stream", "map(array(1), 1) data"], "keys of the type array<int>"),
+        (["'s' stream", "map(1.5D, 1) data"], "keys of the type double"),
+        (["'s' stream", "struct(id, id) data"], 'two fields named "id"'),
+    ],
+)
+def test_wrong_columns_are_refused(spark, dsn, columns, message):
+    with pytest.raises(pgwake.Error, match=re.escape(message)):
+        Source({"dsn": dsn}).writer(unrunnable(spark, *columns).schema, overwrite=False)
+
+
+def test_columns_are_checked_before_any_task(spark, dsn):
+    with fails_with('"visible_to" is not supported'):
+        write(unrunnable(spark, "'s' stream", "'1' data", "array('a') visible_to"), dsn)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dsn": " "}, 'the option "dsn" is missing'),
+        ({"topic": "a"}, 'unknown option "topic"'),
+        ({"createQueue": "yes"}, "Pass true or false"),
+        ({"jobKey": ""}, '"jobKey" is empty or too long'),
+        ({"jobKey": "a\0"}, "holds a NUL character"),
+        ({"queue": "Orders"}, "not a valid queue name"),
+        ({"queue": "orders"}, 'Create it with "pgwake queue create orders"'),
+        ({"stream": "s"}, "both a column and an option"),
+    ],
+)
+def test_wrong_options_are_refused(spark, dsn, options, message):
+    with pytest.raises(pgwake.Error, match=re.escape(message)):
+        Source({"dsn": dsn, **options}).writer(unrunnable(spark).schema, overwrite=False)
+
+
+def test_options_are_checked_before_any_task(spark, dsn):
+    with fails_with('unknown option "path"'):
+        writer(unrunnable(spark), dsn).save("orders")
+
+
+def test_a_refused_write_creates_no_queue(spark, dsn, db):
+    with fails_with('stream "news:1" is not in queue "orders"'):
+        write(unrunnable(spark, "'1' data"), dsn, stream="news:1", queue="orders", createQueue=True)
+    assert column(db, "SELECT queue FROM pgwake.queues") == ["default"]
+
+
+def test_overwrite_is_refused(spark, dsn):
+    with fails_with('Use .mode("append")'):
+        writer(unrunnable(spark), dsn).mode("overwrite").save()
+
+
+def test_an_unmigrated_database_is_refused(spark, empty_dsn):
+    with fails_with('Install it with "pgwake migrate"'):
+        write(unrunnable(spark), empty_dsn)
+
+
+def test_a_wrong_dsn_is_refused_without_showing_its_password(spark, dsn):
+    for wrong, message in [
+        (as_url(dsn, password="hunter2", dbname="absent"), "cannot connect to the database"),
+        (as_url(dsn, password="hunter2%zz"), "the DSN is malformed"),
+    ]:
+        with fails_with(message) as caught:
+            write(unrunnable(spark), wrong)
+        assert "hunter2" not in str(caught.value)
+
+
+def test_a_bad_row_fails_the_job_with_its_cause(spark, dsn, db):
+    df = numbers(spark, 15_000, partitions=1)
+    with fails_with("Fix the JSON. The row's JSON has \"1,"):
+        write(df.withColumn("data", F.expr("if(data = '14000', '1,2', data)")), dsn)
+    assert nothing_is_left(db)

@@ -1,0 +1,173 @@
+import itertools
+import json
+
+import pytest
+from pyspark.errors import StreamingQueryException
+from pyspark.sql import functions as F
+
+import pgwake_spark
+from tests.spark.jobs import as_url, fails_with, nothing_is_left, write
+from tests.support.sql import column, logged
+
+
+class Feed:
+    """A folder of JSON files, and a query that publishes those that it has not yet read."""
+
+    def __init__(self, spark, dsn, folder):
+        self.dsn = dsn
+        self.inbox = folder / "inbox"
+        self.inbox.mkdir()
+        self.checkpoint = folder / "checkpoint"
+        self.rows = spark.readStream.schema("word string").json(str(self.inbox))
+        self._numbers = itertools.count()
+
+    def add(self, *words, to=None):
+        path = to or self.inbox / f"{next(self._numbers)}.json"
+        path.write_text("".join(json.dumps({"word": word}) + "\n" for word in words))
+        return path
+
+    def sink(self, df=None, mode="append", **options):
+        df = pgwake_spark.events(self.rows, stream="words") if df is None else df
+        sink = df.writeStream.format("pgwake").outputMode(mode)
+        return sink.options(**{"dsn": self.dsn, **options})
+
+    def run(self, sink=None):
+        sink = (sink or self.sink()).option("checkpointLocation", str(self.checkpoint))
+        query = sink.trigger(availableNow=True).start()
+        query.awaitTermination()
+        return query
+
+    def forget_commit(self, batch_id):
+        """As if the driver had died between pgwake's commit and Spark's."""
+        (self.checkpoint / "commits" / str(batch_id)).unlink()
+        (self.checkpoint / "commits" / f".{batch_id}.crc").unlink(missing_ok=True)
+
+
+@pytest.fixture
+def feed(spark, dsn, tmp_path):
+    return Feed(spark, dsn, tmp_path)
+
+
+def words(db):
+    return [data["word"] for data in logged(db)]
+
+
+def test_a_replayed_micro_batch_appears_once_even_with_other_rows(feed, db):
+    feed.add("a", "b")
+    feed.run(feed.sink().queryName("named"))
+    second = feed.add("c")
+    feed.run()
+
+    feed.forget_commit(1)
+    feed.add("x", to=second)
+    replay = feed.run()
+    assert [(p["batchId"], p["numInputRows"]) for p in replay.recentProgress] == [(1, 1)]
+    assert words(db) == ["a", "b", "c"]
+    assert column(db, "SELECT attempt FROM pgwake.spark_stage") == []
+
+    feed.add("d")
+    feed.run()
+    assert words(db) == ["a", "b", "c", "d"]
+    assert db.execute("SELECT job, batch_id, expires_at FROM pgwake.spark_commits").fetchall() == [
+        (f"query:{replay.id}", 2, None)
+    ]
+
+
+def test_batch_0_of_a_new_checkpoint_is_not_a_repeat(feed, db, tmp_path):
+    feed.add("a")
+    feed.run()
+    feed.checkpoint = tmp_path / "another"
+    feed.run()
+    assert words(db) == ["a", "a"]
+
+
+def counts(feed):
+    return pgwake_spark.events(feed.rows.groupBy("word").count(), stream="counts")
+
+
+def published_counts(db):
+    """Those of a first micro-batch of two rows, and those that followed."""
+    published = [(data["word"], data["count"]) for data in logged(db)]
+    return sorted(published[:2]), sorted(published[2:])
+
+
+def test_complete_mode_publishes_the_whole_result_each_time(feed, db):
+    for batch in (["a", "b"], ["a"]):
+        feed.add(*batch)
+        feed.run(feed.sink(counts(feed), "complete"))
+    assert published_counts(db) == ([("a", 1), ("b", 1)], [("a", 2), ("b", 1)])
+
+
+def test_update_mode_publishes_each_change_once_through_foreach_batch(feed, dsn, db):
+    def publish(batch, batch_id):
+        query_id = batch.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+        write(batch, dsn, jobKey=f"{query_id}:{batch_id}")
+
+    sink = counts(feed).writeStream.outputMode("update").foreachBatch(publish)
+    for batch in (["a", "b"], ["a"]):
+        feed.add(*batch)
+        feed.run(sink)
+    feed.forget_commit(1)
+    replay = feed.run(sink)
+    assert [progress["batchId"] for progress in replay.recentProgress] == [1]
+    assert published_counts(db) == ([("a", 1), ("b", 1)], [("a", 2)])
+    assert column(db, "SELECT job FROM pgwake.spark_commits ORDER BY 1") == [
+        f"key:{replay.id}:0",
+        f"key:{replay.id}:1",
+    ]
+
+
+def test_spark_itself_refuses_update_mode_for_a_python_sink(feed):
+    """When a release of Spark fails this, the manual's detour can go."""
+    feed.add("a")
+    with pytest.raises(StreamingQueryException, match="pgwake does not support Update mode"):
+        feed.run(feed.sink(mode="update"))
+
+
+def test_a_micro_batch_with_no_rows_does_not_stop_the_query(feed, db):
+    kept = pgwake_spark.events(feed.rows.where("word <> 'skip'"), stream="words")
+    for batch in ([], ["skip"], ["a"]):
+        feed.add(*batch)
+        feed.run(feed.sink(kept))
+    assert words(db) == ["a"]
+
+
+def test_each_write_inside_foreach_batch_is_a_new_job(feed, dsn, db):
+    def publish_twice(df, _):
+        for _ in range(2):
+            write(pgwake_spark.events(df, stream="words"), dsn)
+
+    feed.add("a")
+    feed.run(feed.rows.writeStream.foreachBatch(publish_twice))
+    assert words(db) == ["a", "a"]
+
+
+def test_a_failed_micro_batch_leaves_nothing_and_is_published_on_restart(feed, db):
+    sink = feed.sink(feed.rows.select(F.col("word").alias("data")), stream="words")
+    path = feed.add("1", "{")
+    with fails_with("Fix the JSON"):
+        feed.run(sink)
+    assert nothing_is_left(db)
+
+    feed.add("1", "2", to=path)
+    feed.run(sink)
+    assert logged(db) == [1, 2]
+
+
+def test_a_missing_queue_stops_the_query_before_any_task(feed):
+    feed.add("a")
+    with fails_with('queue "orders" does not exist'):
+        feed.run(feed.sink(queue="orders"))
+
+
+def test_a_job_key_is_refused(feed):
+    feed.add("a")
+    with fails_with('"jobKey" is for batch writes'):
+        feed.run(feed.sink(jobKey="daily"))
+
+
+def test_a_failed_query_does_not_show_the_password(feed, dsn):
+    feed.add("a")
+    with fails_with("cannot connect") as caught:
+        feed.run(feed.sink(dsn=as_url(dsn, password="hunter2", dbname="absent")))
+    assert "hunter2" not in str(caught.value)
