@@ -15,6 +15,7 @@ def main(names: list[str]) -> None:
     if unknown := set(names) - set(PROGRAMS):
         raise CannotSetUp(f"no program is called {min(unknown)}. Choose from {list(PROGRAMS)}.")
     TOOLS.mkdir(exist_ok=True)
+    (TOOLS / ".ignore").write_text("*\n")  # Outside a git repository, ruff skips .gitignore.
     uv = environment.sync()
     if names:
         settings = provide([PROGRAMS[name] for name in names])
