@@ -6,11 +6,12 @@ Databases belong to a role that is not a superuser, as they would at a hosting p
 import itertools
 import shutil
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 
 import docker
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 from psycopg.conninfo import make_conninfo
@@ -18,6 +19,7 @@ from psycopg.conninfo import make_conninfo
 from pgwake.database import connect
 from pgwake_cli.cluster import Cluster
 from pgwake_cli.migrate import migrate
+from tests.support.servers import Server
 
 settings.register_profile(
     "seeded",
@@ -96,3 +98,24 @@ def db(dsn):
     """An autocommit connection to `dsn`."""
     with connect(dsn) as conn:
         yield conn
+
+
+@pytest.fixture
+def connect_again(dsn):
+    """Opens further connections to `dsn`, which are in a transaction unless told otherwise."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(closing(psycopg.connect(dsn, **options)))
+
+
+@pytest.fixture
+def start_server(dsn):
+    """Starts servers on `dsn`. Unless told otherwise, all is public and only NOTIFY wakes them."""
+    with ExitStack() as stack:
+
+        def start(kind="serve", **settings):
+            defaults = {"dsn": dsn, "public": ["*"], "poll_interval": 3600}
+            server = Server(kind, **{**defaults, **settings})
+            stack.callback(server.stop)
+            return server
+
+        yield start

@@ -39,7 +39,7 @@ def _candidates() -> Iterator[Path]:
     if chosen := os.environ.get("PGWAKE_POSTGRES_BIN"):
         yield Path(chosen).absolute()
         return
-    yield from (Path(folder).absolute() for folder in os.get_exec_path())
+    yield from ((Path(folder) / "postgres").resolve().parent for folder in os.get_exec_path())
     for pattern in _USUAL_FOLDERS:
         yield from sorted(Path("/").glob(pattern), reverse=True)
 

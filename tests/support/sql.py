@@ -1,5 +1,7 @@
 """Short ways to ask the database things."""
 
+import json
+
 
 def value(conn, query, *params):
     return conn.execute(query, params or None).fetchone()[0]
@@ -31,3 +33,37 @@ def expire_all(conn, queue="default"):
         removed = value(conn, "SELECT pgwake.trim(%s)", queue)
         conn.execute("UPDATE pgwake.meta SET retention = '24 hours' WHERE queue = %s", [queue])
     return removed
+
+
+def publish(conn, stream, *data, event=None):
+    """Publish each value as an event, in one statement."""
+    conn.execute(
+        "SELECT count(*) FROM pgwake.publish_batch(%s, %s::text[]::jsonb[], %s)",
+        [stream, [json.dumps(each) for each in data], event],
+    )
+
+
+def create_queues(conn, *names):
+    for name in names:
+        conn.execute("SELECT pgwake.create_queue(%s)", [name])
+
+
+def head(conn, *patterns):
+    """The cursor after everything that has been published to the patterns' queues."""
+    for pattern in patterns:
+        sequence(conn, pattern.partition(":")[0] if ":" in pattern else "default")
+    return value(conn, "SELECT pgwake.current_cursor(VARIADIC %s::text[])", list(patterns))
+
+
+def rewind(conn, position, queue="default"):
+    """Leave the log as a restore from an earlier time would."""
+    conn.execute(f"DELETE FROM pgwake.a_{queue} WHERE position > %s", [position])
+
+
+def backends(conn):
+    """How many other connections this database has."""
+    return value(
+        conn,
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+        " AND backend_type = 'client backend' AND pid <> pg_backend_pid()",
+    )

@@ -18,7 +18,7 @@ COMMENT ON FUNCTION pgwake._lock_key IS 'The key of one of a queue''s advisory l
 
 -- A lease lasts half a second. The upper bound voids one that was taken before the clock stepped back.
 CREATE FUNCTION pgwake._lease_is_live(expiry bigint) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN int8range(1, 500001) @> (expiry - pgwake._micros(clock_timestamp()));
+RETURN int8range(1, 500001) @> (coalesce(expiry, 0) - pgwake._micros(clock_timestamp()));
 COMMENT ON FUNCTION pgwake._lease_is_live IS 'Whether a lease with this expiry is in force.';
 
 CREATE FUNCTION pgwake._wake() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -27,9 +27,9 @@ DECLARE
     -- pgwake._scan_start relies on a publisher having its transaction id before its msg_ids.
     publisher xid8 := pg_current_xact_id();
 BEGIN
-    IF (pgwake._lease_is_live(pg_sequence_last_value(lease))
+    IF NOT (pgwake._lease_is_live(pg_sequence_last_value(lease))
             AND pg_try_advisory_xact_lock_shared(pgwake._lock_key('silent', TG_ARGV[0]))
-            AND pgwake._lease_is_live(pg_sequence_last_value(lease))) IS NOT TRUE THEN
+            AND pgwake._lease_is_live(pg_sequence_last_value(lease))) THEN
         PERFORM pg_notify('pgwake.q_' || TG_ARGV[0], '');
     END IF;
     RETURN NULL;

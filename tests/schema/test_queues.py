@@ -1,0 +1,113 @@
+from datetime import timedelta
+
+import psycopg
+import pytest
+from psycopg.rows import dict_row
+
+from tests.support import sql
+
+
+def queue_row(db, name):
+    with db.cursor(row_factory=dict_row) as cursor:
+        return cursor.execute("SELECT * FROM pgwake.queues WHERE queue = %s", [name]).fetchone()
+
+
+def test_creating_a_queue_again_changes_nothing(db):
+    assert sql.value(db, "SELECT pgwake.create_queue('orders', '2 days')") is True
+    before = queue_row(db, "orders")
+    assert sql.value(db, "SELECT pgwake.create_queue('orders')") is False
+    assert queue_row(db, "orders") == before
+    assert before["retention"] == timedelta(days=2)
+
+
+@pytest.mark.parametrize("name", ["", "Orders", "1a", "a-b", "a" * 48, "a;--", "é", "a\n", None])
+def test_a_bad_queue_name_is_refused(db, name):
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="not a valid queue name"):
+        sql.create_queues(db, name)
+
+
+@pytest.mark.parametrize("retention", ["0", "-1 day", None])
+def test_a_bad_retention_is_refused(db, retention):
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="retention"):
+        db.execute("SELECT pgwake.create_queue('orders', %s)", [retention])
+
+
+def test_each_queue_gets_its_own_events_whatever_its_name(db):
+    names = ["x", "x_pkey", "x_msg_id_seq", "x0", "select", "meta", "z" * 47, "z" * 46 + "y", "a_x"]
+    sql.create_queues(db, *names)
+    for name in names:
+        db.execute("SELECT pgwake.publish(%s, to_jsonb(%s::text))", [f"{name}:1", name])
+    assert [sql.logged(db, name) for name in names] == [[name] for name in names]
+
+
+def test_a_dropped_queue_is_gone_and_comes_back_with_a_new_epoch(db):
+    relations = "SELECT count(*) FROM pg_class WHERE relnamespace = 'pgwake'::regnamespace"
+    before = sql.value(db, relations)
+    sql.create_queues(db, "orders")
+    epoch = queue_row(db, "orders")["epoch"]
+    db.execute("SELECT pgwake.publish('orders:1', '1')")
+    assert sql.value(db, "SELECT pgwake.drop_queue('orders')") is True
+    assert sql.value(db, "SELECT pgwake.drop_queue('orders')") is False
+    assert sql.value(db, relations) == before
+    with pytest.raises(psycopg.errors.UndefinedObject, match="pgwake queue create orders"):
+        db.execute("SELECT pgwake.publish('orders:1', '1')")
+    sql.create_queues(db, "orders")
+    assert queue_row(db, "orders")["epoch"] != epoch
+    assert sql.logged(db, "orders") == []
+
+
+def test_the_default_queue_cannot_be_dropped(db):
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="cannot be dropped"):
+        db.execute("SELECT pgwake.drop_queue('default')")
+
+
+def test_the_view_shows_both_tables(db):
+    sql.publish(db, "a", 1, 2)
+    sql.expire_all(db)
+    sql.publish(db, "a", 3, 4, 5)
+    sql.sequence(db)
+    sql.publish(db, "a", 6, 7)
+    row = queue_row(db, "default")
+    assert (row["head"], row["oldest_position"], row["waiting"]) == (5, 3, 2)
+    assert timedelta(0) < row["waiting_age"] < timedelta(minutes=1)
+    assert row["size_bytes"] > 0
+
+
+def test_trim_removes_only_what_is_older_than_the_retention(db):
+    sql.publish(db, "a", *range(2500))
+    sql.sequence(db)
+    db.execute(
+        "UPDATE pgwake.a_default SET archived_at = now() - interval '25 h' WHERE position <= 2200"
+    )
+    assert sql.value(db, "SELECT pgwake.trim('default', '0')") == 1000
+    assert sql.value(db, "SELECT pgwake.trim('default')") == 1200
+    assert sql.value(db, "SELECT pgwake.trim('default')") == 0
+    assert sql.logged(db) == list(range(2200, 2500))
+
+
+def test_positions_and_cursors_go_on_after_everything_is_trimmed(db):
+    sql.publish(db, "a", 1, 2)
+    cursor = sql.head(db, "a")
+    assert sql.expire_all(db) == 2
+    assert sql.head(db, "a") == cursor
+    sql.publish(db, "a", 3)
+    sql.sequence(db)
+    assert sql.column(db, "SELECT position FROM pgwake.a_default") == [3]
+
+
+def test_an_open_trim_holds_up_neither_publishers_nor_the_sequencer(db, connect_again):
+    db.execute("SELECT pgwake.create_queue('brief', '1 microsecond')")
+    sql.publish(db, "brief:1", 1)
+    sql.sequence(db, "brief")
+    assert sql.value(connect_again(), "SELECT pgwake.trim('brief')") == 1
+    db.execute("SET lock_timeout = '2s'")
+    sql.publish(db, "brief:1", *range(3000))
+    assert sql.sequence(db, "brief") == 3000
+
+
+def test_a_cursor_covers_each_queue_once(db):
+    sql.create_queues(db, "orders")
+    cursor = sql.head(db, "orders:1", "orders:eu:*", "room-*")
+    assert [part.split(".")[0] for part in cursor.split("~")] == ["default", "orders"]
+    with pytest.raises(psycopg.errors.UndefinedObject, match="pgwake queue create nope"):
+        db.execute("SELECT pgwake.current_cursor('nope:*')")

@@ -1,0 +1,115 @@
+"""What the dispatcher shares, bounds and lets go of."""
+
+import pytest
+
+from pgwake import queries
+from pgwake.cursor import Cursor, Start
+from pgwake.dispatch import messages as m
+from pgwake.dispatch.dispatcher import MAX_UNFLUSHED, Dispatcher, Tuning
+from pgwake.dispatch.recent import Bounds
+from pgwake.patterns import parse_patterns, select
+from tests.support import sql
+from tests.support.sse import parse_all
+
+
+class Bench:
+    """Runs a dispatcher to rest against the database, and records what it asked for."""
+
+    def __init__(self, db, **tuning):
+        self.db, self.dispatcher = db, Dispatcher(Tuning(**tuning), 0)
+        self.reads, self.sends, self.listen = [], [], {}
+
+    def run(self, *messages, flush=True):
+        while messages:
+            for message in messages:
+                self.dispatcher.handle(message)
+            effects = self.dispatcher.take_effects()
+            self.reads += effects.reads
+            self.sends += effects.deliveries
+            self.listen |= effects.listen
+            messages = [m.ReadDone(r, queries.read_page(self.db, r.read)) for r in effects.reads]
+            if effects.deliveries and flush:
+                messages += [m.Writable(s.sinks[0]) for s in effects.deliveries if s.confirm]
+                messages.append(m.Flushed())
+
+    def publish(self, stream, *data, flush=True):
+        sql.publish(self.db, stream, *data)
+        self.run(m.Wake("default", Cursor.parse(sql.head(self.db, stream))), flush=flush)
+
+    def received(self, sink):
+        frames = parse_all(b"".join(send.data for send in self.sends if sink in send.sinks))
+        return [frame.json for frame in frames if not frame.is_control]
+
+    def replays(self):
+        return sum(not request.live for request in self.reads)
+
+
+def connect(sink, pattern="a", since=""):
+    subscription = m.Subscription(select(parse_patterns([pattern])))
+    return m.Connect(sink, "id", subscription, Start.parse([since]))
+
+
+def test_a_wake_is_one_read_and_one_buffer_however_many_subscribe(db):
+    bench = Bench(db)
+    bench.run(*map(connect, range(1000)))
+    bench.reads, bench.sends = [], []
+    bench.publish("a", 1, 2, 3)
+    assert (len(bench.reads), len(bench.sends)) == (1, 1)
+    assert bench.received(999) == [1, 2, 3]
+
+    bench.run(m.Wake("default", Cursor.parse(sql.head(db, "a"))))
+    assert len(bench.reads) == 1, "a wake with no news"
+
+
+def test_a_crowd_that_resumes_shares_one_read_of_the_log(db):
+    cursor = sql.head(db, "a")
+    sql.publish(db, "a", *range(100))
+    sql.sequence(db)
+    bench = Bench(db)
+    bench.run(*(connect(sink, since=cursor) for sink in range(50)))
+    bench.run(connect("late", "a*", since=cursor))
+    assert bench.replays() == 1
+    assert bench.received(49) == bench.received("late") == list(range(100))
+
+
+@pytest.mark.parametrize(
+    ("bounds", "replays"),
+    [(Bounds(), 0), (Bounds(events=2), 1), (Bounds(bytes=5), 1), (Bounds(seconds=5), 1)],
+)
+def test_a_quick_reconnect_needs_no_read_while_the_buffer_is_within_bounds(db, bounds, replays):
+    bench = Bench(db, recent=bounds)
+    cursor = sql.head(db, "a")
+    bench.run(connect("first"))
+    bench.publish("a", 10, 20, 30)
+    bench.run(m.Tick(10), connect("second", since=cursor))
+    assert (bench.received("second"), bench.replays()) == ([10, 20, 30], replays)
+
+
+def test_nothing_is_queued_for_a_blocked_socket(db):
+    bench = Bench(db, recent=Bounds(events=2))
+    bench.run(connect("slow"), connect("fast"))
+    bench.run(m.Blocked("slow"))
+    for number in range(5):
+        bench.publish("a", number)
+    assert (bench.received("slow"), len(bench.received("fast"))) == ([], 5)
+    bench.run(m.Writable("slow"))
+    assert bench.received("slow") == bench.received("fast")
+
+
+def test_reading_pauses_while_the_event_loop_is_behind(db):
+    bench = Bench(db)
+    bench.run(connect("one"))
+    for number in range(6):
+        bench.publish("a", number, flush=False)
+    assert len(bench.received("one")) == MAX_UNFLUSHED
+    bench.run(m.Flushed())
+    assert bench.received("one") == list(range(6))
+
+
+def test_a_queue_is_unlistened_only_after_a_while_without_subscribers(db):
+    bench = Bench(db, unlisten_after=30, heartbeat=1000)
+    bench.run(connect("one"))
+    bench.run(m.Tick(100), m.Disconnect("one"), m.Tick(129))
+    assert bench.listen == {"default": True}
+    bench.run(m.Tick(130))
+    assert bench.listen == {"default": False}

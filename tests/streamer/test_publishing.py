@@ -1,0 +1,137 @@
+import asyncio
+from types import MappingProxyType
+
+import psycopg
+import pytest
+import sqlalchemy
+from psycopg.rows import dict_row
+from sqlalchemy import orm
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+
+import pgwake
+from tests.support import sql
+
+
+@pytest.fixture
+def engine(dsn):
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(dsn))
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture(params=["psycopg", "psycopg with other cursors", "connection", "session", "scoped"])
+def conn(request, dsn, engine):
+    conn = {
+        "psycopg": lambda: psycopg.connect(dsn),
+        "psycopg with other cursors": lambda: psycopg.connect(
+            dsn, row_factory=dict_row, cursor_factory=psycopg.RawCursor
+        ),
+        "connection": engine.connect,
+        "session": lambda: orm.Session(engine),
+        "scoped": lambda: orm.scoped_session(orm.sessionmaker(engine)),
+    }[request.param]()
+    yield conn
+    conn.close()
+
+
+def test_it_joins_the_callers_transaction(conn, db):
+    assert pgwake.current_cursor(conn, "a", "b*") == sql.head(db, "a")
+    pgwake.publish(conn, "a", "rolled back")
+    conn.rollback()
+    assert pgwake.publish(conn, "a", {"é": ":x %s"}, "paid", MappingProxyType({"k": "v"})) == 2
+    assert pgwake.publish(conn, "a", None) == 3
+    assert pgwake.publish_text(conn, "a", "<li>'</li>") == 4
+    assert sql.logged(db) == []
+    conn.commit()
+    assert sql.logged(db) == [{"é": ":x %s"}, None, "<li>'</li>"]
+    assert sql.column(db, "SELECT headers FROM pgwake.a_default ORDER BY position") == [
+        {"event": "paid", "tags": {"k": "v"}},
+        None,
+        {"text": True},
+    ]
+
+
+def test_a_refusal_names_the_fix(conn):
+    with pytest.raises(pgwake.Error, match=r'"orders" does not exist.*pgwake queue create orders'):
+        pgwake.publish(conn, "orders:1", 1)
+
+
+@pytest.mark.parametrize("kind", ["psycopg", "connection", "session"])
+def test_apublish_joins_the_callers_transaction(dsn, db, kind):
+    async def run():
+        engine = create_async_engine(
+            "postgresql+psycopg://", async_creator=lambda: psycopg.AsyncConnection.connect(dsn)
+        )
+        if kind == "session":
+            conn = AsyncSession(engine)
+        else:
+            conn = await (
+                psycopg.AsyncConnection.connect(dsn) if kind == "psycopg" else engine.connect()
+            )
+        with pytest.raises(pgwake.Error, match="use apublish"):
+            pgwake.publish(conn, "a", 0)
+        with pytest.raises(pgwake.Error, match="reserved"):
+            await pgwake.apublish(conn, "a", 0, event="open")
+        await conn.rollback()
+        await pgwake.apublish(conn, "a", "rolled back")
+        await conn.rollback()
+        await pgwake.apublish(conn, "a", [1])
+        await pgwake.apublish_text(conn, "a", "text")
+        assert sql.logged(db) == []
+        await conn.commit()
+        await conn.close()
+        await engine.dispose()
+
+    asyncio.run(run())
+    assert sql.logged(db) == [[1], "text"]
+
+
+def test_a_session_writes_its_rows_before_the_event(engine):
+    class Base(orm.DeclarativeBase):
+        pass
+
+    class Order(Base):
+        __tablename__ = "orders"
+        id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+
+    Base.metadata.create_all(engine)
+    with orm.Session(engine) as session:
+        session.add(order := Order())
+        pgwake.publish(session, "a", "created")
+        assert order.id == 1
+
+
+@pytest.mark.parametrize(
+    ("stream", "data", "cause"),
+    [
+        ("a", float("nan"), "cannot be written as JSON"),
+        ("a", {"set": {1}}, "object of type set"),
+        ("a", "\ud800", "lone surrogate"),
+        ("a", "\0", "cannot store NUL"),
+        ("a\0", 1, "NUL"),
+        (42, 1, "Pass a str"),
+        ("a", "x" * (1 << 20), "limit of 1 MiB"),
+        ("Orders:1", 1, "not a valid queue name"),
+    ],
+    ids=range(8),
+)
+def test_bad_input_is_explained(db, stream, data, cause):
+    with pytest.raises(pgwake.Error, match=cause):
+        pgwake.publish(db, stream, data)
+
+
+def test_something_that_is_no_connection_is_explained(dsn, engine):
+    for wrong in (dsn, engine, None):
+        with pytest.raises(pgwake.Error, match="Pass a Connection or Session"):
+            pgwake.publish(wrong, "a", 1)
+
+
+def test_an_unmigrated_database_is_explained(empty_dsn):
+    with psycopg.connect(empty_dsn) as conn, pytest.raises(pgwake.Error, match="pgwake migrate"):
+        pgwake.publish(conn, "a", 1)
+
+
+def test_other_failures_stay_the_drivers(db):
+    db.execute("SET default_transaction_read_only = on")
+    with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
+        pgwake.publish(db, "a", 1)

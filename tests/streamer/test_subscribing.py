@@ -1,0 +1,92 @@
+import asyncio
+import time
+
+import pytest
+
+import pgwake
+from tests.support import sql
+from tests.support.proxy import Proxy
+from tests.support.waiting import wait_for
+
+
+def data(dsn, *patterns, since):
+    return [event.data for event in pgwake.subscribe(dsn, *patterns, since=since, timeout=0)]
+
+
+def test_it_begins_when_it_is_called_and_needs_no_server(dsn, db):
+    sql.publish(db, "a", "earlier")
+    with pgwake.subscribe(dsn, "a") as events:
+        sql.publish(db, "b", "other")
+        pgwake.publish(db, "a", {"n": 1}, event="e", tags={"k": "v"})
+        event = next(events)
+    assert event[:6] == ("a", "e", {"n": 1}, {"k": "v"}, None, 3)
+    assert abs(event.time / 1000 - time.time()) < 60
+    assert event.cursor == sql.head(db, "a")
+    wait_for(lambda: sql.backends(db) == 0)
+
+
+def test_any_events_cursor_resumes_all_its_queues(dsn, db):
+    sql.create_queues(db, "x")
+    sql.publish(db, "a", *range(600))
+    sql.publish(db, "x:1", *range(600, 1200))
+    events = list(pgwake.subscribe(dsn, "a", "x:*", since="start", timeout=0))
+    assert sorted(event.data for event in events) == list(range(1200))
+    for cut in (0, 499, 700, 1199):
+        rest = data(dsn, "a", "x:*", since=events[cut].cursor)
+        assert sorted(rest) == sorted(event.data for event in events[cut + 1 :])
+
+
+@pytest.mark.parametrize("reason", ["trimmed", "invalid"])
+def test_a_gap_is_raised_and_then_it_goes_on(dsn, db, reason):
+    cursor = sql.head(db, "a") if reason == "trimmed" else "junk"
+    sql.publish(db, "a", "lost")
+    sql.expire_all(db)
+    with pgwake.subscribe(dsn, "a", since=cursor) as events:
+        with pytest.raises(pgwake.Resync) as info:
+            next(events)
+        resync = info.value
+        assert (resync.queue, resync.reason, resync.cursor) == (
+            "default",
+            reason,
+            sql.head(db, "a"),
+        )
+        sql.publish(db, "a", "next")
+        assert next(events).data == "next"
+
+
+def test_the_timeout_ends_it_though_other_streams_are_busy(dsn, db):
+    events = pgwake.subscribe(dsn, "a", timeout=0.05)
+    sql.publish(db, "b", *range(50))
+    assert list(events) == []
+
+
+def test_it_outlasts_a_lost_connection_but_does_not_end_quietly_without_one(dsn, db):
+    with Proxy(dsn) as proxy, pgwake.subscribe(proxy.dsn, "a", timeout=1) as events:
+        proxy.cut()
+        sql.publish(db, "a", 1)
+        with pytest.raises(pgwake.Error, match="database"):
+            next(events)
+        proxy.refusing = False
+        assert next(events).data == 1
+
+
+def test_async_iteration_loses_nothing_when_it_is_cancelled(dsn, db):
+    async def run():
+        with pgwake.subscribe(dsn, "a", timeout=1) as events:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(events), 0.02)
+            sql.publish(db, "a", 1, 2)
+            return [event.data async for event in events]
+
+    assert asyncio.run(run()) == [1, 2]
+
+
+def test_mistakes_are_raised_at_the_call(dsn, empty_dsn):
+    for arguments, cause in [
+        ((dsn,), "no pattern"),
+        ((dsn, "a*b"), "not a valid pattern"),
+        ((dsn, "nope:*"), "pgwake queue create nope"),
+        ((empty_dsn, "a"), "pgwake migrate"),
+    ]:
+        with pytest.raises(pgwake.Error, match=cause):
+            pgwake.subscribe(*arguments)

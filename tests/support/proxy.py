@@ -1,0 +1,67 @@
+"""A loopback proxy in front of the test database, which can cut or silence its connections."""
+
+import socket
+import threading
+from contextlib import suppress
+
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+
+class Proxy:
+    def __init__(self, dsn):
+        self._target = conninfo_to_dict(dsn)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets = []
+        self._silenced = set()
+        self.refusing = False
+        self.accepted = self.swallowed = 0
+        self.dsn = make_conninfo(dsn, host="127.0.0.1", port=self._listener.getsockname()[1])
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._sockets.append(self._listener)
+        self.cut()
+
+    def cut(self):
+        """End every connection, and refuse new ones until `refusing` is cleared."""
+        self.refusing = True
+        while self._sockets:
+            with suppress(OSError), self._sockets.pop() as sock:
+                sock.shutdown(socket.SHUT_RDWR)
+
+    def silence(self):
+        """Swallow whatever the present connections send, without closing them."""
+        self._silenced.update(self._sockets)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                if self.refusing:
+                    client.close()
+                    continue
+                database = self._dial()
+                self._sockets += [client, database]
+                self.accepted += 1
+                for pair in ((client, database), (database, client)):
+                    threading.Thread(target=self._pump, args=pair, daemon=True).start()
+
+    def _dial(self):
+        host, port = self._target["host"], self._target["port"]
+        if not host.startswith("/"):
+            return socket.create_connection((host, port))
+        sock = socket.socket(socket.AF_UNIX)
+        sock.connect(f"{host}/.s.PGSQL.{port}")
+        return sock
+
+    def _pump(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if source in self._silenced:
+                    self.swallowed += len(data)
+                else:
+                    sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)

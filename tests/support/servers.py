@@ -1,0 +1,95 @@
+"""Real servers in processes of their own."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.sse import Stream
+from tests.support.waiting import wait_for
+
+PGWAKE = [sys.executable, "-m", "pgwake_cli"]
+
+
+def clean_environment(**extra):
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name == "PGWAKE_POSTGRES_BIN" or not name.startswith(("PGWAKE_", "DATABASE_URL"))
+    }
+    return {**inherited, **{name: str(value) for name, value in extra.items()}}
+
+
+class Server:
+    """`pgwake serve` if `kind` is "serve"; if "mounted", `create_app` under plain uvicorn."""
+
+    def __init__(self, kind, env=None, **settings):
+        env = dict(env or {})
+        if kind == "serve":
+            self.prefix = ""
+            command = [*PGWAKE, "serve", "--port=0"]
+            for name, value in settings.items():
+                values = value if isinstance(value, list) else [value]
+                command += [f"--{name.replace('_', '-')}={each}" for each in values]
+        else:
+            self.prefix = "/live"
+            command = [sys.executable, "-m", "uvicorn", "tests.support.mounted_app:app", "--port=0"]
+            command += ["--no-access-log"]
+            env["MOUNTED_SETTINGS"] = json.dumps(settings)
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self._streams = []
+        self.process = subprocess.Popen(
+            command,
+            stdout=self._log,
+            stderr=self._log,
+            env=clean_environment(**env),
+            cwd=Path(__file__).parents[2],
+        )
+        self.port = int(wait_for(self._announced_port, timeout=60))
+
+    def _announced_port(self):
+        assert self.process.poll() is None, self.log
+        match = re.search(r"http://127\.0\.0\.1:(\d+)", self.log)
+        return match and match[1]
+
+    @property
+    def log(self):
+        return Path(self._log.name).read_text()
+
+    @property
+    def usage(self):
+        return psutil.Process(self.process.pid)
+
+    def url(self, path):
+        return f"http://127.0.0.1:{self.port}{self.prefix}{path}"
+
+    def get(self, path):
+        return httpx.get(self.url(path), timeout=20, trust_env=False)
+
+    def open(self, stream=(), last_event_id=None, receive_buffer=None, query=None, **params):
+        params = {"stream": stream, **params} if query is None else query
+        opened = Stream(self.port, f"{self.prefix}/events", params, last_event_id, receive_buffer)
+        self._streams.append(opened)
+        return opened
+
+    def live(self, stream, **params):
+        """A stream that is past pgwake.ready, with nothing replayed."""
+        opened = self.open(stream, **params)
+        assert opened.ready() == []
+        return opened
+
+    def stop(self):
+        for stream in self._streams:
+            stream.close()
+        self.process.terminate()
+        try:
+            self.process.wait(15)
+        finally:
+            self.process.kill()
+        assert "Traceback" not in self.log, self.log

@@ -1,0 +1,136 @@
+"""Servers that stop, and databases that go away."""
+
+import signal
+
+import pytest
+
+from pgwake.database import connect
+from pgwake_cli.cluster import Cluster
+from pgwake_cli.migrate import migrate
+from tests.support import sql
+from tests.support.proxy import Proxy
+from tests.support.waiting import wait_for
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_closes_the_streams_and_they_resume_elsewhere(start, db, how):
+    server = start()
+    streams = [server.live("a") for _ in range(20)]
+    sql.publish(db, "a", "before")
+    assert [stream.data(1) for stream in streams] == [["before"]] * 20
+    server.process.send_signal(how)
+    closes = [stream.next() for stream in streams]
+    assert {frame.data for frame in closes} == {'{"reason": "stopping", "retry": true}'}
+    assert len({frame.retry for frame in closes}) > 10
+    assert [stream.next() for stream in streams] == [None] * 20
+    server.process.wait(10)
+
+    sql.publish(db, "a", "meanwhile")
+    assert start().open("a", last_event_id=closes[0].id).data(1) == ["meanwhile"]
+
+
+def test_neither_a_stalled_client_nor_a_silent_database_holds_up_a_stop(start_server, dsn, db):
+    with Proxy(dsn) as proxy:
+        server = start_server(dsn=proxy.dsn, poll_interval=0.05)
+        server.live("a", receive_buffer=4096)
+        fast = server.live("a")
+        sql.publish(db, "a", *["x" * 1_000_000] * 3)
+        fast.events(3)
+        proxy.silence()
+        wait_for(lambda: proxy.swallowed)
+        server.process.terminate()
+        assert server.process.wait(15) == 0
+    assert "pgwake-sequencer did not stop within 5 s" in server.log
+
+
+def test_streams_outlast_a_database_crash(start, tmp_path):
+    cluster = Cluster(tmp_path)
+    with cluster.running() as dsn:
+        migrate(dsn)
+        server = start(dsn=dsn)
+        with connect(dsn) as db:
+            sql.create_queues(db, "x")
+            stream, cursor = server.live("a"), sql.head(db, "x:1")
+            sql.publish(db, "a", 1)
+            sql.publish(db, "x:1", "for the newcomer")
+        assert stream.data(1) == [1]
+
+        cluster.stop(signal.SIGQUIT)
+        wait_for(lambda: server.get("/readyz").status_code == 503)
+        assert server.get("/healthz").status_code == 200
+        newcomer = server.open("x:1", since=cursor)
+        close = newcomer.next()
+        assert (newcomer.status, close.id, close.retry > 0) == (200, cursor, True)
+        assert close.json == {"reason": "unavailable", "retry": True}
+
+        cluster.start()
+        with connect(dsn) as db:
+            sql.publish(db, "a", 2)
+        assert stream.data(1) == [2]
+        assert server.open("x:1", last_event_id=close.id).data(1) == ["for the newcomer"]
+        wait_for(lambda: server.get("/readyz").status_code == 200)
+
+
+def test_what_was_published_while_a_server_was_cut_off_arrives(start_server, dsn, db):
+    with Proxy(dsn) as proxy:
+        stream = start_server(dsn=proxy.dsn).live("a")
+        proxy.cut()
+        sql.publish(db, "a", "sequenced by another")
+        sql.sequence(db)
+        sql.publish(db, "a", "waiting")
+        proxy.refusing = False
+        assert stream.data(2) == ["sequenced by another", "waiting"]
+
+
+def test_the_poll_delivers_without_listen(start_server, dsn, db):
+    with Proxy(dsn) as proxy:
+        proxy.cut()
+        server = start_server(listen_dsn=proxy.dsn, poll_interval=0.05)
+        stream = server.live("a")
+        for number in range(3):
+            sql.publish(db, "a", number)
+            assert stream.data(1) == [number]
+        assert server.log.count("polling until LISTEN works again") == 1
+
+
+def test_a_listen_connection_that_goes_silent_is_replaced(start_server, dsn, db):
+    with Proxy(dsn) as proxy:
+        server = start_server(listen_dsn=proxy.dsn)
+        stream = server.live("a")
+        sql.publish(db, "a", 1)
+        assert stream.data(1) == [1]
+        proxy.silence()
+        sql.publish(db, "a", 2)
+        wait_for(lambda: proxy.accepted == 2)
+        sql.publish(db, "a", 3)
+        assert stream.data(2) == [2, 3]
+
+
+def test_a_locked_queue_holds_up_no_other(start_server, db, connect_again):
+    sql.create_queues(db, "x")
+    server = start_server()
+    stream, locker = server.live(["a", "x:1"]), connect_again()
+    locker.execute("LOCK pgwake.a_x")
+    sql.publish(db, "x:1", "held up")
+    sql.publish(db, "a", "free")
+    assert stream.data(1) == ["free"]
+    wait_for(lambda: "lock timeout" in server.log)
+    locker.rollback()
+    assert stream.data(1) == ["held up"]
+
+
+def test_a_mounted_app_waits_for_the_migration(start_server, empty_dsn):
+    server = start_server("mounted", dsn=empty_dsn)
+    assert server.open("a").next().json["reason"] == "unavailable"
+    assert server.get("/readyz").status_code == 503
+    assert "pgwake migrate" in server.log
+    migrate(empty_dsn)
+    server.live("a")
+
+
+def test_a_server_applies_retention(start_server, db):
+    db.execute("SELECT pgwake.create_queue('brief', '1 millisecond')")
+    sql.publish(db, "brief:1", *range(5000))
+    sql.sequence(db, "brief")
+    start_server()
+    wait_for(lambda: sql.logged(db, "brief") == [])

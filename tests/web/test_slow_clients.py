@@ -1,0 +1,90 @@
+"""One subscriber cannot hurt another."""
+
+import time
+
+import psutil
+
+from tests.support import sql
+from tests.support.waiting import wait_for
+
+PADDING = "x" * 50_000
+
+
+def flood(db, fast, events):
+    """Publish 50 KB events, and see a client that keeps up get each."""
+    for first in range(0, events, 20):
+        sql.publish(db, "a", *([number, PADDING] for number in range(first, first + 20)))
+        assert [number for number, _ in fast.data(20)] == list(range(first, first + 20))
+
+
+def is_connected(server, stream):
+    port = stream.local_port
+    return any(c.raddr and c.raddr.port == port for c in server.usage.net_connections("tcp"))
+
+
+def test_clients_that_stop_reading_cost_little_and_then_catch_up_from_the_log(server, db):
+    stalled = [server.live("a", receive_buffer=4096, envelope=n % 2) for n in range(10)]
+    fast = server.live("a")
+    before = server.usage.memory_info().rss
+    flood(db, fast, 2400)  # 120 MB, of which the buffer keeps 8.
+    assert server.usage.memory_info().rss - before < 80e6
+    assert [stalled[0].data(1)[0][0] for _ in range(2400)] == list(range(2400))
+
+
+def test_a_client_that_accepts_nothing_is_dropped_and_can_resume(start_server, db):
+    server = start_server(stall_timeout=0.5)
+    stalled, fast = server.live("a", receive_buffer=4096), server.live("a")
+    flood(db, fast, 200)
+    wait_for(lambda: not is_connected(server, stalled))
+    assert is_connected(server, fast)
+
+    received = [frame.json[0] for frame in iter(stalled.next, None)]
+    rest = [number for number, _ in server.open("a", last_event_id=stalled.last_id).ready()]
+    assert rest
+    assert received + rest == list(range(200))
+
+
+def test_a_mounted_app_lets_go_of_a_stalled_client(start_server, db):
+    server = start_server("mounted", stall_timeout=0.5, max_connections=2)
+    server.live("a", receive_buffer=4096)
+    flood(db, server.live("a"), 200)
+    wait_for(lambda: server.open("a").next().event == "pgwake.ready")
+
+
+def test_a_client_that_reads_slowly_is_not_taken_for_stalled(start_server, db):
+    slow = start_server(stall_timeout=1).live("a", receive_buffer=16384)
+    sql.publish(db, "a", "x" * 1_000_000, "end")
+    for _ in range(40):  # The pace is what is tested: half the event in two stall timeouts.
+        assert slow.receive(16384)
+        time.sleep(0.05)
+    assert slow.data(2)[1] == "end"
+
+
+def test_a_crowd_that_vanishes_mid_replay_leaves_nothing_behind(start, db):
+    sql.publish(db, "a", *([number, "x" * 500] for number in range(5000)))
+    sql.sequence(db)
+    server = start(max_connections=300)
+
+    def sockets():
+        return [c for c in server.usage.net_connections("tcp") if c.laddr.port == server.port]
+
+    for _ in range(3):
+        crowd = [server.open("a", since="start", receive_buffer=4096) for _ in range(300)]
+        assert crowd[-1].next().json[0] == 0, "the last crowd's places are free again"
+        assert sql.backends(db) <= 7
+        for stream in crowd:
+            stream.close()
+        wait_for(lambda: [c.status for c in sockets()] == [psutil.CONN_LISTEN])
+        server.get("/healthz")
+    assert len(server.open("a", since="start").ready()) == 5000
+
+
+def test_a_full_server_asks_clients_to_come_back(start):
+    server = start(max_connections=1)
+    first = server.live("a")
+    second = server.open("a", last_event_id=first.last_id)
+    frame = second.next()
+    assert (second.status, frame.event, frame.id) == (200, "pgwake.close", first.last_id)
+    assert frame.json == {"reason": "full", "retry": True}
+    assert frame.retry > 0
+    assert second.next() is None
