@@ -1,0 +1,139 @@
+"""`make bench`. Prints medians of interleaved rounds, and exits with 1 if a target is missed."""
+
+import argparse
+import os
+import platform
+import resource
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+from rich.console import Console
+from rich.table import Table
+
+import pgwake
+from benchmarks import fanout, latency, servers
+from pgwake.database import connect, fetch_row
+from pgwake_cli.cluster import Cluster
+from pgwake_cli.migrate import migrate
+
+Result = TypeVar("Result", fanout.Fanout, latency.Latency)
+
+console = Console(width=110, highlight=False)
+
+
+def medians(rounds: int, runs: Mapping[str, Callable[[], Result]]) -> dict[str, Result]:
+    results: dict[str, list[Result]] = {name: [] for name in runs}
+    for number in range(rounds):
+        for name, run in runs.items():
+            print(f"round {number + 1} of {rounds}: {name}", file=sys.stderr)
+            results[name].append(run())
+    return {
+        name: type(each[0])(*map(statistics.median, zip(*each, strict=True)))
+        for name, each in results.items()
+    }
+
+
+def show(title: str, columns: Sequence[str], rows: Mapping[str, Sequence[float]]) -> None:
+    table = Table("", box=None, title=f"\n{title}", title_justify="left")
+    for column in columns:
+        table.add_column(column, justify="right")
+    for name, row in rows.items():
+        table.add_row(name, *(f"{value:,.{2 if value < 100 else 0}f}" for value in row))
+    console.print(table)
+
+
+def run_latency(dsn: str, rounds: int) -> None:
+    def ours() -> latency.Latency:
+        with servers.pgwake_server(dsn) as server:
+            return latency.through_pgwake(server, 200)
+
+    results = medians(
+        rounds,
+        {
+            "pgwake": ours,
+            "bare NOTIFY": partial(latency.through_notify, dsn, 200, durable=False),
+            "INSERT and NOTIFY": partial(latency.through_notify, dsn, 200, durable=True),
+        },
+    )
+    show("Commit to client, idle system", ["p50 ms", "p99 ms"], results)
+    for peer in list(results)[1:]:
+        console.print(f"p50 is {results['pgwake'].p50_ms / results[peer].p50_ms:.1f} times {peer}")
+
+
+def run_fanout(dsn: str, folder: Path, rounds: int, connections: int) -> bool:
+    """Returns whether the targets are met."""
+    needed = connections + 1000
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < needed:
+        raise pgwake.Error(f"the file limit is {hard}: raise it, or pass fewer --connections")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    client = fanout.build_client(folder)
+    with connect(dsn) as conn:
+        postgres = psutil.Process(conn.info.backend_pid).parent()
+
+    def run(start: Callable[[], AbstractContextManager[servers.Server]]) -> fanout.Fanout:
+        with start() as server:
+            return fanout.measure(server, postgres, client, connections, events=40)
+
+    results = medians(
+        rounds,
+        {
+            "pgwake": partial(run, partial(servers.pgwake_server, dsn)),
+            "sse-starlette": partial(run, servers.starlette_server),
+            "Nchan": partial(run, servers.nchan_server),
+        },
+    )
+    columns = ["p50 ms", "p99 ms", "CPU µs a delivery", "Postgres CPU µs", "KB a connection"]
+    show(f"Fan-out to {connections:,} connections, 2 events/s", [*columns, "connects/s"], results)
+    ours, nchan = results["pgwake"], results["Nchan"]
+    console.print(
+        f"Beside Nchan: p99 {ours.p99_ms / nchan.p99_ms:.2f} times, "
+        f"CPU {ours.cpu_us / nchan.cpu_us:.2f} times, "
+        f"memory {ours.memory_kb / nchan.memory_kb:.2f} times"
+    )
+    cheaper = results["sse-starlette"].cpu_us / (ours.cpu_us + ours.postgres_cpu_us)
+    targets = {
+        f"{cheaper:.1f} times cheaper in CPU than sse-starlette, Postgres included (at least 4)": (
+            cheaper >= 4
+        ),
+        f"{ours.memory_kb:.1f} KB a connection (at most 25)": ours.memory_kb <= 25,
+    }
+    for target, met in targets.items():
+        console.print(f"{'met' if met else 'MISSED'}: {target}")
+    return all(targets.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", choices=["latency", "fanout"])
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 21), metavar="N")
+    parser.add_argument("--connections", type=int, default=10_000)
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name, Cluster(Path(name)).running() as dsn:
+        migrate(dsn)
+        with connect(dsn) as conn:
+            (version,) = fetch_row(conn, "SHOW server_version")
+        console.print(
+            f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}, "
+            f"PostgreSQL {version.split()[0]} at its default durability"
+        )
+        if options.only != "fanout":
+            run_latency(dsn, options.rounds)
+        if options.only != "latency":
+            return 0 if run_fanout(dsn, Path(name), options.rounds, options.connections) else 1
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except pgwake.Error as error:
+        sys.exit(f"benchmarks: {error}")
