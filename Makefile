@@ -31,7 +31,7 @@ lint:
 	.venv/bin/lint-imports
 
 bench:
-	@$(SETUP) postgres java cc nchan
+	@$(SETUP) postgres cc nchan
 	$(RUN) .venv/bin/python -m benchmarks $(ARGS)
 
 compose-check:

@@ -5,6 +5,7 @@ Databases belong to a role that is not a superuser, as they would at a hosting p
 
 import itertools
 import shutil
+import signal
 import tempfile
 from contextlib import ExitStack, closing, suppress
 from functools import cache
@@ -29,6 +30,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+# A shell's background jobs ignore SIGINT, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _database_numbers = itertools.count()
 

@@ -115,7 +115,7 @@ class Cluster:
         self._make_folder(self._home)
         shutil.rmtree(self._home / "new", ignore_errors=True)
         self._make_folder(self._home / "new")
-        initdb = self._spawn(
+        self._process = initdb = self._spawn(
             find_binaries() / "initdb",
             *("-D", "{home}/new", "--username=pgwake", "--encoding=UTF8", "--locale=C"),
             *("--auth-local=trust", "--auth-host=reject"),

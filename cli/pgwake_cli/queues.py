@@ -53,7 +53,8 @@ def drop(name: Name, dsn: Dsn = None) -> None:
 @app.command("list")
 def list_queues(dsn: Dsn = None) -> None:
     """Show every queue; as JSON Lines when piped, with intervals in seconds."""
-    with connection(dsn) as conn, conn.cursor(row_factory=dict_row) as cursor:
+    with connection(dsn) as conn, conn.transaction(), conn.cursor(row_factory=dict_row) as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
         queues = cursor.execute(
             "SELECT * FROM pgwake.queues ORDER BY queue", binary=True
         ).fetchall()

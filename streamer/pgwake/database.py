@@ -23,6 +23,7 @@ _DEFAULTS = {
     "keepalives_idle": "5",
     "keepalives_interval": "5",
     "keepalives_count": "3",
+    "tcp_user_timeout": "20000",  # Keepalives run only while nothing sent is unacknowledged.
 }
 
 
@@ -70,7 +71,12 @@ def fetch_row(conn: Connection, query: str, *params: object) -> TupleRow:
 
 
 def fetch_row_read_committed(conn: Connection, query: str, *params: object) -> TupleRow:
-    """As `fetch_row`, in a READ COMMITTED transaction of its own, whatever the default is.
+    (row,) = fetch_read_committed(conn, query, *params)
+    return row
+
+
+def fetch_read_committed(conn: Connection, query: str, *params: object) -> list[TupleRow]:
+    """A query's rows, from a READ COMMITTED transaction of its own, whatever the default is.
 
     The whole transaction goes in one message. That takes one round trip, and a client that
     stalls cannot leave the transaction open with the sequencer's lock.
@@ -78,8 +84,7 @@ def fetch_row_read_committed(conn: Connection, query: str, *params: object) -> T
     with psycopg.ClientCursor(conn) as cursor:
         cursor.execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {query}", params)
         cursor.nextset()
-        (row,) = cursor.fetchall()
-    return row
+        return cursor.fetchall()
 
 
 @contextmanager

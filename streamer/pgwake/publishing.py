@@ -102,29 +102,30 @@ def _plain(value: object) -> dict[Any, Any]:
 
 
 def _call(conn: Any, query: str, params: dict[str, Any]) -> Any:
+    if isinstance(conn, psycopg.Connection):
+        # A cursor of our own: the connection's may take other placeholders or return dicts.
+        with _refusals(), psycopg.Cursor(conn, row_factory=tuple_row) as cursor:
+            return cursor.execute(query, params).fetchall()[0][0]
+    if _sqlalchemy_kind(conn) != "sync":
+        raise _wrong_connection(conn, "a Connection or Session", "use apublish")
+    # An event follows the rows it describes only if they are written first.
+    if getattr(conn, "autoflush", False):
+        conn.flush()
     with _refusals():
-        if isinstance(conn, psycopg.Connection):
-            # A cursor of our own: the connection's may take other placeholders or return dicts.
-            with psycopg.Cursor(conn, row_factory=tuple_row) as cursor:
-                return cursor.execute(query, params).fetchall()[0][0]
-        if _sqlalchemy_kind(conn) != "sync":
-            raise _wrong_connection(conn, "a Connection or Session", "use apublish")
-        # An event follows the rows it describes only if they are written first.
-        if getattr(conn, "autoflush", False):
-            conn.flush()
         return conn.scalar(_statement(query), params)
 
 
 async def _acall(conn: Any, query: str, params: dict[str, Any]) -> Any:
-    with _refusals():
-        if isinstance(conn, psycopg.AsyncConnection):
+    if isinstance(conn, psycopg.AsyncConnection):
+        with _refusals():
             async with psycopg.AsyncCursor(conn, row_factory=tuple_row) as cursor:
                 await cursor.execute(query, params)
                 return (await cursor.fetchall())[0][0]
-        if _sqlalchemy_kind(conn) != "async":
-            raise _wrong_connection(conn, "an AsyncConnection or AsyncSession", "use publish")
-        if getattr(conn, "autoflush", False):
-            await conn.flush()
+    if _sqlalchemy_kind(conn) != "async":
+        raise _wrong_connection(conn, "an AsyncConnection or AsyncSession", "use publish")
+    if getattr(conn, "autoflush", False):
+        await conn.flush()
+    with _refusals():
         return await conn.scalar(_statement(query), params)
 
 

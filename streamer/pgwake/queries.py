@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from pgwake.cursor import Cursor
-from pgwake.database import Connection, fetch_row_read_committed
+from pgwake.database import Connection, fetch_read_committed, fetch_row_read_committed
 from pgwake.log import Entry, Page, Read
 
 PAGE_EVENTS = 500
@@ -64,7 +64,8 @@ def trim(conn: Connection, queue: str) -> int:
 
 
 def poll(conn: Connection) -> list[Polled]:
-    rows = conn.execute("SELECT * FROM pgwake._poll()")
+    # A SERIALIZABLE scan of q_<queue> could make a serializable publisher fail.
+    rows = fetch_read_committed(conn, "SELECT * FROM pgwake._poll()")
     return [Polled(queue, head and Cursor.parse(head), waiting) for queue, head, waiting in rows]
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import time
 from collections import deque
+from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
 from pgwake import queries
@@ -190,7 +191,12 @@ def _left(deadline: float) -> float:
 
 
 def _event(entry: Entry, cursor: str) -> Event:
-    data, tags = json.loads(entry.data), json.loads(entry.tags or "null")
+    data, tags = json.loads(entry.data, parse_int=_integer), json.loads(entry.tags or "null")
     return Event(
         entry.stream, entry.event, data, tags, None, entry.cursor.position, entry.time, cursor
     )
+
+
+def _integer(digits: str) -> int | Decimal:
+    """jsonb holds longer integers than Python agrees to parse."""
+    return int(digits) if len(digits) <= 4300 else Decimal(digits)

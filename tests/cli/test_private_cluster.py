@@ -2,14 +2,17 @@
 
 import json
 import stat
+import subprocess
 
+import psutil
 import pytest
 
 from pgwake.database import connect
 from pgwake.errors import Unavailable
 from pgwake_cli.cluster import Cluster
 from tests.support import sql
-from tests.support.servers import Server
+from tests.support.servers import PGWAKE, Server, clean_environment
+from tests.support.waiting import wait_for
 
 
 def is_running(folder):
@@ -55,6 +58,16 @@ def test_a_command_that_was_killed_leaves_nothing_in_the_way(run, tmp_path):
     server.process.wait()
     run("queue", "list")
     assert not is_running(tmp_path)
+
+
+def test_an_interrupted_first_start_leaves_nothing_running_or_half_made(run, tmp_path):
+    env = clean_environment(PGWAKE_DATA_DIR=tmp_path)
+    with subprocess.Popen([*PGWAKE, "tail", "a"], env=env) as command:
+        wait_for(lambda: list(tmp_path.glob("postgres/server/*/PG_VERSION")))
+        started = psutil.Process(command.pid).children()
+        command.terminate()
+    assert not [process for process in started if process.is_running()]
+    run("queue", "list")
 
 
 def test_missing_binaries_are_explained(run, tmp_path):

@@ -4,6 +4,7 @@ import psycopg
 import pytest
 from psycopg.errors import InvalidParameterValue, ProgramLimitExceeded
 
+from pgwake import queries
 from tests.support import sql
 
 MIB = 1 << 20
@@ -153,3 +154,22 @@ def test_publishers_neither_wait_nor_conflict(db, connect_again, level):
         writer.commit()
         sql.sequence(db, "later")
     assert sql.logged(db, "later") == [2, 2, 1, 1, 0, 0]
+
+
+def test_a_servers_poll_cannot_make_a_serializable_publisher_fail(db, connect_again):
+    db.execute("CREATE TABLE stock AS SELECT 1 AS count")
+    db.execute("SET default_transaction_isolation = serializable")
+    publisher = connect_again(options="-c default_transaction_isolation=serializable")
+    publisher.execute("SELECT * FROM stock")
+    db.execute("UPDATE stock SET count = 2")
+    queries.poll(db)
+    sql.publish(publisher, "a", 1)
+    publisher.commit()
+    assert sql.waiting(db) == 1
+
+
+@pytest.mark.parametrize("moment", ["infinity", "294270-01-01"])
+def test_a_publish_time_that_readers_could_not_convert_is_refused(db, moment):
+    insert = "INSERT INTO pgwake.q_default (stream, message, enqueued_at) VALUES ('a', '1', %s)"
+    with pytest.raises(psycopg.errors.CheckViolation):
+        db.execute(insert, [moment])

@@ -5,7 +5,7 @@ import pytest
 from pgwake import queries
 from pgwake.cursor import Cursor, Start
 from pgwake.dispatch import messages as m
-from pgwake.dispatch.dispatcher import MAX_UNFLUSHED, Dispatcher, Tuning
+from pgwake.dispatch.dispatcher import BATCH_EVENTS, MAX_UNFLUSHED, Dispatcher, Tuning
 from pgwake.dispatch.recent import Bounds
 from pgwake.patterns import parse_patterns, select
 from tests.support import sql
@@ -25,12 +25,13 @@ class Bench:
                 self.dispatcher.handle(message)
             effects = self.dispatcher.take_effects()
             self.reads += effects.reads
-            self.sends += effects.deliveries
+            sends = [each for each in effects.deliveries if isinstance(each, m.Send)]
+            self.sends += sends
             self.listen |= effects.listen
             messages = [m.ReadDone(r, queries.read_page(self.db, r.read)) for r in effects.reads]
-            if effects.deliveries and flush:
-                messages += [m.Writable(s.sinks[0]) for s in effects.deliveries if s.confirm]
-                messages.append(m.Flushed())
+            if flush:
+                messages += [m.Writable(send.sinks[0]) for send in sends if send.confirm]
+                messages += [each for each in effects.deliveries if isinstance(each, m.Flushed)]
 
     def publish(self, stream, *data, flush=True):
         sql.publish(self.db, stream, *data)
@@ -45,7 +46,7 @@ class Bench:
 
 
 def connect(sink, pattern="a", since=""):
-    subscription = m.Subscription(select(parse_patterns([pattern])))
+    subscription = m.Subscription(select(parse_patterns(pattern.split())))
     return m.Connect(sink, "id", subscription, Start.parse([since]))
 
 
@@ -102,7 +103,7 @@ def test_reading_pauses_while_the_event_loop_is_behind(db):
     for number in range(6):
         bench.publish("a", number, flush=False)
     assert len(bench.received("one")) == MAX_UNFLUSHED
-    bench.run(m.Flushed())
+    bench.run(m.Flushed(live=True))
     assert bench.received("one") == list(range(6))
 
 
@@ -113,3 +114,23 @@ def test_a_queue_is_unlistened_only_after_a_while_without_subscribers(db):
     assert bench.listen == {"default": True}
     bench.run(m.Tick(130))
     assert bench.listen == {"default": False}
+
+
+def test_different_subscriptions_share_the_bytes_of_a_common_stream(db):
+    bench = Bench(db)
+    bench.run(*(connect(user, f"news user-{user}") for user in range(50)))
+    bench.sends = []
+    bench.publish("news", 1, 2)
+    assert (len(bench.sends), len({id(send.data) for send in bench.sends})) == (50, 1)
+
+
+def test_a_live_event_does_not_wait_for_a_crowd_that_is_replaying(db):
+    bench = Bench(db)
+    cursor = sql.head(db, "a")
+    bench.run(connect("live", "b"))
+    bench.publish("a", *range(400))
+    bench.run(*(connect(sink, since=cursor) for sink in range(500)), flush=False)
+    bench.publish("b", "now", flush=False)
+    assert bench.received("live") == ["now"]
+    replayed = sum(send.data.count(b"data: ") for send in bench.sends)
+    assert 400 < replayed < 2 * MAX_UNFLUSHED * BATCH_EVENTS

@@ -192,6 +192,9 @@ class Interleavings(RuleBasedStateMachine):
     def flush(self):
         answers = []
         for delivery in self.handed_over.popleft():
+            if isinstance(delivery, m.Flushed):
+                answers.append(delivery)
+                continue
             sockets = delivery.sinks if isinstance(delivery, m.Send) else [delivery.sink]
             for socket in sockets:
                 socket.unread.extend(parse_all(delivery.data))
@@ -199,7 +202,7 @@ class Interleavings(RuleBasedStateMachine):
                     self.read_socket(socket)
                     if isinstance(delivery, m.Send) and delivery.confirm:
                         answers.append(m.Writable(socket))
-        self.tell(*answers, m.Flushed())
+        self.tell(*answers)
 
     @rule(seconds=st.integers(1, 6))
     def tick(self, seconds):
@@ -361,7 +364,8 @@ class Interleavings(RuleBasedStateMachine):
         assert not self.listening
         fresh = Dispatcher(self.tuning, self.now)
         assert vars(self.dispatcher._registry) == vars(fresh._registry)
-        assert vars(self.dispatcher) | {"_registry": None} == vars(fresh) | {"_registry": None}
+        ignored = {"_registry": None, "_examined": None}
+        assert vars(self.dispatcher) | ignored == vars(fresh) | ignored
 
 
 def run(db, **options):

@@ -99,6 +99,9 @@ def test_a_session_writes_its_rows_before_the_event(engine):
         session.add(order := Order())
         pgwake.publish(session, "a", "created")
         assert order.id == 1
+        session.add(Order(id=1 << 40))
+        with pytest.raises(sqlalchemy.exc.DataError):  # The app's own failure is not relabelled.
+            pgwake.publish(session, "a", "created")
 
 
 @pytest.mark.parametrize(

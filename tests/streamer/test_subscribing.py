@@ -90,3 +90,8 @@ def test_mistakes_are_raised_at_the_call(dsn, empty_dsn):
     ]:
         with pytest.raises(pgwake.Error, match=cause):
             pgwake.subscribe(*arguments)
+
+
+def test_an_integer_too_long_for_python_arrives_exactly(dsn, db):
+    db.execute("SELECT pgwake.publish('a', '1e5000')")
+    assert data(dsn, "a", since="start") == [10**5000]

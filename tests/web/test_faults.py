@@ -1,10 +1,12 @@
 """Servers that stop, and databases that go away."""
 
 import signal
+import time
 
 import pytest
 
 from pgwake.database import connect
+from pgwake.threads.sequencer import RETRY_SECONDS
 from pgwake_cli.cluster import Cluster
 from pgwake_cli.migrate import migrate
 from tests.support import sql
@@ -83,6 +85,7 @@ def test_what_was_published_while_a_server_was_cut_off_arrives(start_server, dsn
 
 
 def test_the_poll_delivers_without_listen(start_server, dsn, db):
+    sql.create_queues(db, "x")
     with Proxy(dsn) as proxy:
         proxy.cut()
         server = start_server(listen_dsn=proxy.dsn, poll_interval=0.05)
@@ -91,6 +94,10 @@ def test_the_poll_delivers_without_listen(start_server, dsn, db):
             sql.publish(db, "a", number)
             assert stream.data(1) == [number]
         assert server.log.count("polling until LISTEN works again") == 1
+
+        stream = server.live("x:1")
+        db.execute("SELECT pgwake.drop_queue('x')")
+        assert stream.next().json["reason"] == "queue_dropped"
 
 
 def test_a_listen_connection_that_goes_silent_is_replaced(start_server, dsn, db):
@@ -134,3 +141,17 @@ def test_a_server_applies_retention(start_server, db):
     sql.sequence(db, "brief")
     start_server()
     wait_for(lambda: sql.logged(db, "brief") == [])
+
+
+def test_a_drain_that_keeps_failing_is_retried_slowly(start_server, db):
+    db.execute("""
+        CREATE SEQUENCE attempts;
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM nextval('attempts'); RAISE disk_full; END $$;
+        CREATE TRIGGER refuse BEFORE INSERT ON pgwake.a_default EXECUTE FUNCTION refuse()""")
+    stream, began = start_server(poll_interval=0.05).live("a"), time.monotonic()
+    sql.publish(db, "a", 1)
+    wait_for(lambda: sql.value(db, "SELECT last_value FROM attempts") >= 3)
+    assert time.monotonic() - began >= 2 * RETRY_SECONDS
+    db.execute("DROP TRIGGER refuse ON pgwake.a_default")
+    assert stream.data(1) == [1]

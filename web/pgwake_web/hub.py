@@ -82,11 +82,12 @@ class Hub:
             elif isinstance(delivery, Close):
                 delivery.sink.write(delivery.data)
                 delivery.sink.close()
+            elif isinstance(delivery, Flushed):
+                # After the loop's next turn, by when the sockets have been written to.
+                self.loop.call_soon(self.tell, delivery)
             else:
                 refusal = Refusal(HTTPStatus.NOT_FOUND, "missing_queue", str(delivery.error))
                 delivery.sink.refuse(refusal)
-        # After the loop's next turn, by when the sockets have been written to.
-        self.loop.call_soon(self.tell, Flushed())
 
 
 def _capacity(wanted: int | None) -> float:

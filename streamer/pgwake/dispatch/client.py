@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pgwake.cursor import Cursor, Start
 from pgwake.dispatch.messages import Sink, Subscription
 from pgwake.dispatch.registry import Group
+from pgwake.log import Page
 from pgwake.patterns import Selection
 
 
@@ -22,6 +23,7 @@ class Client:
     # Queues whose cursor is only our last sight of the oldest position. If that has moved on,
     # the client has missed nothing that it asked for.
     at_oldest: frozenset[str] = frozenset()
+    page: Page | None = None  # Read for it, and not yet sent.
     resumed: bool = False
     ready: bool = False  # pgwake.ready has been sent.
     blocked: bool = False  # It waits for Writable.

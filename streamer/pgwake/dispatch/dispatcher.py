@@ -45,8 +45,12 @@ from pgwake.patterns import Selection
 
 RETRY_SECONDS = 0.5
 CHUNK_BYTES = 256 << 10
-# Live reads pause while this many batches wait for the sockets, so that frames cannot pile up.
+# Live reads pause while this many batches of theirs wait for the sockets, so that frames cannot
+# pile up. So, by a count of its own, does catching up.
 MAX_UNFLUSHED = 2
+# The events that one batch examines for clients that are catching up. A live event waits for no
+# more than a few such batches, however many clients are behind.
+BATCH_EVENTS = 2000
 
 
 class Tuning(NamedTuple):
@@ -67,7 +71,9 @@ class Dispatcher:
         # Replay reads under way. Clients that need the same page share one.
         self._replays: dict[tuple[Cursor | None, Selection | None], list[Client]] = {}
         self._heartbeats: OrderedDict[Client, float] = OrderedDict()  # Soonest first.
-        self._unflushed = 0
+        self._turns: OrderedDict[Client, None] = OrderedDict()  # Clients that can catch up now.
+        self._examined = 0
+        self._unflushed = {True: 0, False: 0}  # By Flushed.live.
         self._effects = Effects()
 
     def handle(self, message: Message) -> None:
@@ -78,8 +84,8 @@ class Dispatcher:
                 self._live_read_done(self._feeds[request.read.queue], result)
             case ReadDone(request, result):
                 self._replay_read_done(request.read, result)
-            case Flushed():
-                self._unflushed -= 1
+            case Flushed(live):
+                self._unflushed[live] -= 1
             case Connect():
                 client = self._clients[message.sink] = Client(*message)
                 self._connect(client)
@@ -92,7 +98,7 @@ class Dispatcher:
                 self._fall_behind(self._clients[sink])
             case Writable(sink):
                 self._clients[sink].blocked = False
-                self._catch_up(self._clients[sink])
+                self._turns[self._clients[sink]] = None
             case Tick(now):
                 self._now = now
                 self._send_heartbeats()
@@ -104,13 +110,23 @@ class Dispatcher:
                 assert_never(message)
 
     def take_effects(self) -> Effects:
-        if self._unflushed < MAX_UNFLUSHED:
+        if self._turns and self._unflushed[False] < MAX_UNFLUSHED:
+            self._examined = 0
+            while self._turns and self._examined < BATCH_EVENTS:
+                self._examined += 10  # What a turn itself costs.
+                self._catch_up(self._turns.popitem(last=False)[0])
+            if self._turns or self._examined >= BATCH_EVENTS:
+                self._pace(live=False)
+        if self._unflushed[True] < MAX_UNFLUSHED:
             for feed in self._due.values():
                 self._effects.reads.append(LogRead(Read(feed.queue, feed.begin_read()), live=True))
             self._due.clear()
         effects, self._effects = self._effects, Effects()
-        self._unflushed += bool(effects.deliveries)
         return effects
+
+    def _pace(self, live: bool) -> None:
+        self._unflushed[live] += 1
+        self._effects.deliveries.append(Flushed(live))
 
     # Connecting, in five steps. A client that has fallen behind takes the last three again.
 
@@ -127,12 +143,14 @@ class Dispatcher:
             self._park(client, unopened[0])
             return
         self._place(client, feeds)
-        self._catch_up(client)
-        if client.group is None:
-            self._send(client, b"")  # Start the response now, however long the replay takes.
+        self._turns[client] = None
 
     def _catch_up(self, client: Client) -> None:
         if client.blocked or client.reading or not client.cursors:
+            return
+        if page := client.page:
+            client.page = None
+            self._advance(client, page.entries, page.reached, confirm=True)
             return
         for queue, cursor in list(client.cursors.items()):
             recent = self._feeds[queue].recent
@@ -176,6 +194,8 @@ class Dispatcher:
         else:
             read = Read(cursor.queue, cursor, recent.head.position, client.selection(cursor.queue))
         client.reading = True
+        if not client.ready and not client.sent:
+            self._send(client, b"")  # Start the response now, however long the replay takes.
         sharing = self._replays.setdefault((read.after, read.selection), [])
         sharing.append(client)
         if len(sharing) == 1:
@@ -198,10 +218,10 @@ class Dispatcher:
             if result.problem:
                 self._resync(client, result)
             elif result.reached != read.after:
-                self._advance(client, result.entries, result.reached, confirm=True)
+                client.page = result
             elif not feed.recent.holds(result.reached):
                 self._park(client, feed)  # Its cursor is good, so the feed is the one behind.
-            self._catch_up(client)
+            self._turns[client] = None
 
     def _advance(
         self, client: Client, entries: list[Entry], reached: Cursor, confirm: bool
@@ -213,6 +233,7 @@ class Dispatcher:
         client.cursors[reached.queue] = reached
         client.at_oldest -= {reached.queue}
         client.sent += len(matching)
+        self._examined += len(entries)
         client.blocked |= confirm
         if matching or confirm:
             data = frames.events(matching, client.subscription.envelope, others)
@@ -277,28 +298,35 @@ class Dispatcher:
                 self._due[feed.queue] = feed
             for client in awaiting:
                 client.reading = False
-                (self._connect if client.opening else self._catch_up)(client)
+                if client.opening:
+                    self._connect(client)
+                else:
+                    self._turns[client] = None
 
     def _fan_out(self, feed: Feed, page: Page) -> None:
+        # Groups that differ only in streams with no news get the same bytes, not a copy each.
+        encoded: dict[tuple[object, ...], bytes] = {}
         for group, entries in self._registry.match(feed.queue, page.entries).items():
             selections, envelope = group.subscription
             others = [self._feeds[s.queue].recent.head for s in selections if s.queue != feed.queue]
             group.sent += len(entries)
-            data = frames.events(entries, envelope, others)
-            self._effects.deliveries.append(Send(tuple(group.sinks), data))
+            key = (envelope, *others, *map(id, entries))
+            if key not in encoded:
+                encoded[key] = frames.events(entries, envelope, others)
+            self._effects.deliveries.append(Send(tuple(group.sinks), encoded[key]))
+        if encoded:
+            self._pace(live=True)
         feed.oldest = page.oldest
         feed.recent.append(page, self._now)
         feed.recent.forget_through(page.oldest.position)
 
     def _restart(self, feed: Feed, page: Page) -> None:
         """Follow the log from its head. Live clients learn of any loss from reads of their own."""
-        live = [client for client in feed.clients if client.group is not None]
-        for client in live:
+        for client in feed.clients:
             self._fall_behind(client)
+            self._turns[client] = None
         feed.recent = Recent(page.head, self._tuning.recent)
         feed.oldest, feed.is_open = page.oldest, True
-        for client in live:
-            self._catch_up(client)
 
     def _live_read_failed(self, feed: Feed, awaiting: list[Client]) -> None:
         """Streams that have begun outlast the database's absence. The others come back later."""
@@ -364,6 +392,7 @@ class Dispatcher:
         client.gone = True
         del self._clients[client.sink]
         self._heartbeats.pop(client, None)
+        self._turns.pop(client, None)
         if client.group is not None:
             self._registry.remove(client.sink, client.group)
         for queue in client.queues:

@@ -44,7 +44,9 @@ class Writable(NamedTuple):
 
 
 class Flushed(NamedTuple):
-    """One batch of deliveries has been handed to the sockets."""
+    """As a delivery, it is to be sent back once those before it have reached the sockets."""
+
+    live: bool  # Whether it paces live reads, or clients that are catching up.
 
 
 class Wake(NamedTuple):
@@ -101,11 +103,11 @@ class Refuse(NamedTuple):
     error: MissingQueue
 
 
-Delivery: TypeAlias = Send | Close | Refuse
+Delivery: TypeAlias = Send | Close | Refuse | Flushed
 
 
 @dataclass(slots=True)
 class Effects:
-    deliveries: list[Delivery] = field(default_factory=list)  # In order; answered by one Flushed.
+    deliveries: list[Delivery] = field(default_factory=list)  # To be done in order.
     reads: list[LogRead] = field(default_factory=list)  # Each is answered by a ReadDone.
     listen: dict[str, bool] = field(default_factory=dict)  # By queue. True is answered by a Wake.

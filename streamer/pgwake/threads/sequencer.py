@@ -27,6 +27,7 @@ RETRY_SECONDS = 0.5
 class _Queue:
     due: float = math.inf  # Infinite once it has settled.
     backoff: float = 0
+    retry_at: float = 0  # After a failure, nothing brings its turn forward.
     lease: int | None = None
     last_grew: float = -math.inf
 
@@ -40,6 +41,7 @@ class Sequencer:
         self._wake = wake
         self._inbox: SimpleQueue[str | None] = SimpleQueue()
         self._queues: dict[str, _Queue] = {}
+        self._polled: set[str] = set()
         self._poll_due = 0.0
         self._stopping = False
         self.reaches_database = False
@@ -82,7 +84,7 @@ class Sequencer:
 
     def _schedule(self, name: str) -> None:
         queue = self._queues.setdefault(name, _Queue())
-        queue.due = queue.backoff = 0
+        queue.due, queue.backoff = queue.retry_at, 0
 
     def _take_turn(self, name: str) -> None:
         queue = self._queues[name]
@@ -94,8 +96,8 @@ class Sequencer:
             return
         except Error:
             # The poll tells whether it is this queue or the whole database.
-            queue.due = time.monotonic() + RETRY_SECONDS
             self._poll()
+            queue.due = queue.retry_at = time.monotonic() + RETRY_SECONDS
             return
 
         now = time.monotonic()
@@ -127,6 +129,9 @@ class Sequencer:
                 self._wake(Wake(name, head))
                 if waiting:
                     self._schedule(name)
+            before, self._polled = self._polled, {each.queue for each in polled}
+            for dropped in before - self._polled:
+                self._wake(Wake(dropped))
         self.has_polled.set()
 
     def _hand_over(self) -> None:

@@ -29,7 +29,7 @@ BEGIN
             message       jsonb,
             headers       jsonb,
             spark_attempt uuid,
-            CONSTRAINT valid_event CHECK (isfinite(enqueued_at)
+            CONSTRAINT valid_event CHECK (enqueued_at BETWEEN '1970-01-01Z' AND '9999-01-01Z'
                 AND (spark_attempt IS NOT NULL OR pgwake._check_event(%1$L, stream, message, headers)))
         ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
                 autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
