@@ -1,4 +1,4 @@
-"""Cursors: places in a queue's log. The schema's 05_read.sql describes the format."""
+"""Cursors: places in a queue's log. The schema's 05_cursors.sql describes the format."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,6 +7,11 @@ from typing import NamedTuple
 _CURSOR = re.compile(
     r"([a-z][a-z0-9_]{0,46})\.([0-9a-f]{8})\.([0-9]{1,18})\.([0-9a-f]{1,15})",
 )
+# The id of every frame in a snapshot. Resuming from it takes the snapshot again.
+SNAPSHOT_ID = "snapshot"
+# Joined to the cursor of the last frame, when all of a connection's streams have ended.
+FINISHED = "finished"
+
 _REPEATABLE = re.compile(r"[!-~]{1,16384}")
 
 
@@ -67,6 +72,8 @@ def _parse(text: str) -> tuple[dict[str, Cursor], bool, bool]:
     for part in text.split("~") if text else ():
         if part == "start":
             from_oldest = True
+            continue
+        if part == FINISHED:
             continue
         try:
             cursor = Cursor.parse(part)

@@ -50,7 +50,7 @@ def envelope(entry: Entry) -> str:
     return (
         f'{{"stream": {_string(entry.stream)}, '
         f'"event": {"null" if entry.event is None else _string(entry.event)}, '
-        f'"data": {entry.data}, "tags": {entry.tags or "null"}, "info": null, '
+        f'"data": {entry.data}, "tags": {entry.tags or "null"}, "info": {entry.info or "null"}, '
         f'"position": {entry.cursor.position}, "time": {entry.time}}}'
     )
 

@@ -6,10 +6,30 @@ from typing import NamedTuple
 from pgwake.cursor import Cursor
 from pgwake.patterns import Selection
 
+# As `Read.forgiven`: no loss so far is a problem, because whatever is kept was asked for.
+FORGIVE_ALL = 1 << 62
+
+
+class Rules(NamedTuple):
+    """The headers that say who gets an event, and when."""
+
+    visible_to: frozenset[str] | None = None
+    exclude: str | None = None
+    transient: bool = False
+    final: bool = False
+
+    @property
+    def personal(self) -> bool:
+        """Whether two connections with the same subscription may differ in getting the event."""
+        return self.visible_to is not None or self.exclude is not None
+
+
+NO_RULES = Rules()
+
 
 @dataclass(slots=True)
 class Entry:
-    """An event in the log. Its JSON stays text: a server never needs to parse it."""
+    """An event in the log. Its JSON stays text: a server seldom needs to parse it."""
 
     cursor: Cursor
     stream: str
@@ -18,16 +38,24 @@ class Entry:
     is_text: bool
     time: int  # When it was published, in Unix milliseconds.
     data: str
-    # Its two encodings, made by `frames` when first needed and shared from then on.
+    xid: int = 0
+    info: str | None = None
+    rules: Rules = NO_RULES
+    # Its encodings, made by `frames` when first needed and shared from then on.
     plain: bytes | None = field(default=None, compare=False)
     enveloped: bytes | None = field(default=None, compare=False)
+    patched: dict[Cursor, bytes] | None = field(default=None, compare=False)  # By base.
 
 
 class Read(NamedTuple):
     queue: str
-    after: Cursor | None  # None asks only where the log ends.
+    after: Cursor | None  # Unless in reverse, None asks only where the log ends.
     until: int | None = None
     selection: Selection | None = None  # None reads all streams.
+    forgiven: int = 0  # Removals up to this revision of the log are no problem.
+    reverse: bool = False  # From `until` down. `after` is then only checked.
+    # Set by a live read alone, which also gets the transient events.
+    known_revision: int | None = None
 
 
 class Page(NamedTuple):
@@ -36,6 +64,9 @@ class Page(NamedTuple):
     entries: list[Entry]
     # How far the log was examined. With a problem: where the events begin that are still unseen.
     reached: Cursor
-    oldest: Cursor
+    oldest: Cursor  # Before every event that is kept.
     head: Cursor
-    problem: str | None = None  # Why `after` cannot resume: "trimmed", "epoch" or "ahead".
+    problem: str | None  # Why `after` cannot resume: "trimmed", "epoch" or "ahead".
+    revision: int  # It rises whenever events are removed.
+    removed: int | None  # The last position removed since `known_revision`.
+    has_finals: bool  # Answered only where there is no cursor to go on from.

@@ -57,6 +57,9 @@ class Selection(NamedTuple):
     def matches(self, stream: str) -> bool:
         return stream in self.streams or stream.startswith(self.prefixes)
 
+    def patterns(self) -> list[str]:
+        return sorted([*self.streams, *(f"{prefix}*" for prefix in self.prefixes)])
+
 
 def parse_patterns(patterns: Iterable[str]) -> list[Pattern]:
     """The patterns of one subscription."""

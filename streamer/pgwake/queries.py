@@ -1,15 +1,18 @@
 """The calls that servers and readers make to the schema."""
 
 import json
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from psycopg.rows import TupleRow
+
 from pgwake.cursor import Cursor
-from pgwake.database import Connection, fetch_read_committed, fetch_row_read_committed
-from pgwake.log import Entry, Page, Read
+from pgwake.database import Connection, fetch_read_committed, fetch_row, fetch_row_read_committed
+from pgwake.log import NO_RULES, Entry, Page, Read, Rules
+from pgwake.patterns import Selection
 
 PAGE_EVENTS = 500
 PAGE_BYTES = 1 << 20  # A page ends with the event that takes it past this.
-TRIM_BATCH = 1000  # `pgwake.trim` removes at least this many, if as many have expired.
 
 
 class Turn(NamedTuple):
@@ -24,25 +27,81 @@ class Turn(NamedTuple):
 class Polled(NamedTuple):
     queue: str
     head: Cursor | None
+    revision: int | None
     waiting: bool
 
 
 def read_page(conn: Connection, read: Read, max_events: int = PAGE_EVENTS) -> Page:
-    queue, after, until, selection = read
-    _, epoch, position, mark = after or (None, None, None, None)
-    streams, prefixes = (selection.streams, selection.prefixes) if selection else ((), ())
+    _, *after = read.after or (None, None, None, None)
+    _, streams, prefixes = read.selection or (None, (), ())
     *rows, outcome = conn.execute(
-        "SELECT * FROM pgwake._read(%s, %s, %s, %s, %s, %s, %s, %s, %s)",
-        (queue, epoch, position, mark, until, [*streams], [*prefixes], max_events, PAGE_BYTES),
+        "SELECT * FROM pgwake._read(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
+        (
+            *(read.queue, *after, read.until, [*streams], [*prefixes]),
+            *(read.reverse, read.forgiven, read.known_revision, max_events, PAGE_BYTES),
+        ),
         binary=True,
     ).fetchall()
     summary = json.loads(outcome[-1])
-    reached, oldest, head = (Cursor.parse(summary[key]) for key in ("reached", "oldest", "head"))
-    entries = [
-        Entry(Cursor(queue, head.epoch, position, mark), stream, event, tags, bool(text), at, data)
-        for position, mark, stream, event, tags, text, at, data in rows
-    ]
-    return Page(entries, reached, oldest, head, summary["problem"])
+    for key in ("reached", "oldest", "head"):
+        summary[key] = Cursor.parse(summary[key])
+    return Page([_entry(summary["head"], row) for row in rows], **summary)
+
+
+def pages_back(conn: Connection, selection: Selection, until: int) -> Iterator[Page]:
+    """The pages from this position down to the oldest."""
+    while True:
+        page = read_page(conn, Read(selection.queue, None, until, selection, reverse=True))
+        yield page
+        if page.reached.position <= page.oldest.position:
+            return
+        until = page.reached.position - 1
+
+
+def latest(conn: Connection, selection: Selection, head: Cursor) -> Iterator[Entry]:
+    """Each selected stream's newest event, a few at a time. It needs a transaction."""
+    queue, streams, prefixes = selection
+    with conn.cursor("pgwake_latest", binary=True) as cursor:
+        cursor.execute(
+            "SELECT * FROM pgwake._latest(%s, %s, %s, %s)",
+            (queue, [*streams], [*prefixes], head.position),
+        )
+        for row in cursor:
+            yield _entry(head, row)
+
+
+def ended(conn: Connection, selection: Selection, head: Cursor) -> frozenset[str]:
+    """The selected streams whose newest event is final."""
+    arguments = selection.queue, [*selection.streams], head.position
+    return frozenset(fetch_row(conn, "SELECT pgwake._ended(%s, %s, %s)", *arguments)[0])
+
+
+def _entry(log: Cursor, row: TupleRow) -> Entry:
+    position, mark, stream, event, tags, is_text, time, xid, info, rules, data = row
+    cursor = Cursor(log.queue, log.epoch, position, mark)
+    return Entry(
+        cursor,
+        stream,
+        event,
+        tags,
+        bool(is_text),
+        time,
+        data,
+        xid,
+        info,
+        _rules(rules) if rules else NO_RULES,
+    )
+
+
+def _rules(text: str) -> Rules:
+    given = json.loads(text)
+    audience = given.get("visible_to")
+    return Rules(
+        None if audience is None else frozenset(audience),
+        given.get("exclude"),
+        bool(given.get("transient")),
+        bool(given.get("final")),
+    )
 
 
 def drain(conn: Connection, queue: str, lease: int | None, keep: bool) -> Turn:
@@ -58,19 +117,20 @@ def sequence(conn: Connection, queue: str, everything: bool = False) -> int:
     return int(fetch_row_read_committed(conn, "SELECT pgwake.sequence(%s, %s)", queue, limit)[0])
 
 
-def trim(conn: Connection, queue: str) -> int:
-    """Remove what has expired, or as much as a short transaction can."""
-    return int(fetch_row_read_committed(conn, "SELECT pgwake.trim(%s, '0.02 s')", queue)[0])
+def trim(conn: Connection, queue: str) -> bool:
+    """Remove as much as a short transaction can. Returns whether there is more."""
+    query = "SELECT more FROM pgwake._trim(%s, '0.02 s')"
+    return bool(fetch_row_read_committed(conn, query, queue)[0])
 
 
 def poll(conn: Connection) -> list[Polled]:
     # A SERIALIZABLE scan of q_<queue> could make a serializable publisher fail.
     rows = fetch_read_committed(conn, "SELECT * FROM pgwake._poll()")
-    return [Polled(queue, head and Cursor.parse(head), waiting) for queue, head, waiting in rows]
+    return [Polled(queue, head and Cursor.parse(head), *rest) for queue, head, *rest in rows]
 
 
 def queue_names(conn: Connection) -> list[str]:
-    return [queue for (queue,) in conn.execute("SELECT queue FROM pgwake.meta")]
+    return [queue for (queue,) in conn.execute("SELECT pgwake._served_queues()")]
 
 
 def hand_over(conn: Connection, queue: str) -> None:

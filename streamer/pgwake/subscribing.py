@@ -1,33 +1,21 @@
 """Reading events in Python, straight from the database. No server is needed."""
 
 import asyncio
-import json
 import math
 import time
 from collections import deque
-from decimal import Decimal
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 from pgwake import queries
 from pgwake.cursor import Cursor, Start, join
 from pgwake.database import Connection, check_schema, connect, explained
 from pgwake.errors import Error, Resync, Unavailable
-from pgwake.log import Entry, Read
+from pgwake.event import Event
+from pgwake.log import FORGIVE_ALL, Entry, Read
 from pgwake.patterns import Selection, parse_patterns, select
 
 # The longest wait between two looks at the log. It is all there is where LISTEN does not work.
 POLL_SECONDS = 0.5
-
-
-class Event(NamedTuple):
-    stream: str
-    event: str | None
-    data: Any
-    tags: dict[str, str] | None
-    info: Any
-    position: int
-    time: int  # When it was published, in Unix milliseconds.
-    cursor: str  # Pass this as `since` to go on after this event.
 
 
 def subscribe(
@@ -50,7 +38,7 @@ class Follower:
         self._selections = select(parse_patterns(patterns))
         self._start = Start.parse([since or ""])
         self._cursors: dict[str, Cursor] = {}
-        self._at_oldest: set[str] = set()  # Where a trim before the first read loses nothing.
+        self._forgiven: dict[str, int] = {}
         self._pending: deque[tuple[Entry, str] | Resync] = deque()
         with explained():
             self._conn = self._connect()
@@ -107,8 +95,7 @@ class Follower:
             page = queries.read_page(self._conn, Read(queue, None))
             fallback = page.oldest if start.from_oldest else page.head
             self._cursors[queue] = start.cursors.get(queue, fallback)
-        if start.from_oldest:
-            self._at_oldest = set(self._cursors)
+            self._forgiven[queue] = FORGIVE_ALL if start.from_oldest else 0
         if start.invalid:
             cursor = join(self._cursors.values())
             self._pending.extend(Resync(queue, "invalid", cursor) for queue in self._cursors)
@@ -117,14 +104,14 @@ class Follower:
         """Read one page of a queue. Returns whether that reached the head."""
         queue = selection.queue
         sequenced = queries.sequence(self._conn, queue)
-        page = queries.read_page(self._conn, Read(queue, self._cursors[queue], None, selection))
+        read = Read(queue, self._cursors[queue], None, selection, self._forgiven[queue])
+        page = queries.read_page(self._conn, read)
         for entry in page.entries:
             self._cursors[queue] = entry.cursor
             self._pending.append((entry, join(self._cursors.values())))
         self._cursors[queue] = page.reached
-        if not page.problem:
-            self._at_oldest.discard(queue)
-        elif queue not in self._at_oldest:
+        self._forgiven[queue] = page.revision
+        if page.problem:
             if not self._start.from_oldest:
                 self._cursors[queue] = page.head
             self._pending.append(Resync(queue, page.problem, join(self._cursors.values())))
@@ -147,7 +134,7 @@ class Events:
         deadline = time.monotonic() + self._timeout
         while not self._closed:
             if item := self._follower.take():
-                return _event(*item)
+                return Event.of(*item)
             self._end_if_quiet(self._follower.fetch(_left(deadline)), deadline)
         raise StopIteration
 
@@ -159,7 +146,7 @@ class Events:
         while not self._closed:
             if self._fetching is None:
                 if item := self._follower.take():
-                    return _event(*item)
+                    return Event.of(*item)
                 fetch = asyncio.to_thread(self._follower.fetch, _left(deadline))
                 self._fetching = asyncio.ensure_future(fetch)
             # A caller that is cancelled leaves the fetch running, and the next call takes it up.
@@ -188,15 +175,3 @@ class Events:
 
 def _left(deadline: float) -> float:
     return max(0.0, deadline - time.monotonic())
-
-
-def _event(entry: Entry, cursor: str) -> Event:
-    data, tags = json.loads(entry.data, parse_int=_integer), json.loads(entry.tags or "null")
-    return Event(
-        entry.stream, entry.event, data, tags, None, entry.cursor.position, entry.time, cursor
-    )
-
-
-def _integer(digits: str) -> int | Decimal:
-    """jsonb holds longer integers than Python agrees to parse."""
-    return int(digits) if len(digits) <= 4300 else Decimal(digits)

@@ -8,7 +8,7 @@ from starlette.types import Receive, Scope, Send
 
 from pgwake.dispatch.messages import Blocked, Writable
 from pgwake_web.hub import Hub
-from pgwake_web.request import Refusal
+from pgwake_web.refusal import Refusal
 from pgwake_web.sink import STREAM_HEADERS
 
 # Past this many unsent bytes a sink is blocked. It is also the most that one `send` gets, so that

@@ -11,7 +11,8 @@ from pgwake.dispatch.dispatcher import Tuning
 from pgwake.dispatch.messages import Close, Connect, Delivery, Disconnect, Flushed, Send, Writable
 from pgwake.frames import CloseReason
 from pgwake.threads.streamer import Streamer
-from pgwake_web.request import Gate, Headers, Refusal
+from pgwake_web.refusal import Headers, Refusal
+from pgwake_web.request import Gate
 from pgwake_web.settings import Settings
 from pgwake_web.sink import Sink
 

@@ -1,7 +1,6 @@
 """Reading a request for /events, and deciding whether it is allowed."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from http import HTTPStatus
 from urllib.parse import parse_qs
@@ -10,29 +9,12 @@ from pgwake.cursor import Start
 from pgwake.dispatch.messages import Subscription
 from pgwake.errors import Error, quote
 from pgwake.patterns import Pattern, parse_patterns, select
-
-Headers = Iterable[tuple[bytes, bytes]]
+from pgwake_web.refusal import Headers, Refusal
 
 # Ignoring one of these would send something other than what was asked for. Any other unknown
 # parameter is ignored, since EventSource polyfills and cache busters add their own.
 _UNSUPPORTED = {"last", "snapshot", "event", "tag", "delta", "presence", "on_lag"}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-
-
-class Refusal(Exception):
-    """A request that will never work as it stands. A browser does not retry these."""
-
-    def __init__(self, status: HTTPStatus, code: str, detail: str) -> None:
-        self.status = status
-        self.body = json.dumps({"error": code, "detail": detail}).encode()
-        self.headers = [
-            (b"content-type", b"application/json"),
-            (b"content-length", b"%d" % len(self.body)),
-            (b"x-content-type-options", b"nosniff"),
-            (b"cache-control", b"no-store"),
-        ]
-        if status == HTTPStatus.UNAUTHORIZED:
-            self.headers.append((b"www-authenticate", b"Bearer"))
 
 
 class Gate:

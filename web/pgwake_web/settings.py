@@ -1,11 +1,13 @@
 """A server's settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pgwake.audience import AudienceFilter
 from pgwake.database import conninfo
 from pgwake.errors import Error
 from pgwake.patterns import Pattern
+from pgwake.snapshots import SnapshotCallback, check_registered
 
 _DAY = 86400
 _RANGES = {
@@ -29,6 +31,9 @@ class Settings:
     listen_dsn: str | None = field(default=None, repr=False)
     max_connections: int | None = None  # None: as many as the file limit allows.
     stall_timeout: float = 30
+    audience_filters: Mapping[str, AudienceFilter] = field(default_factory=dict)
+    # By name: a SQL function's name, or a callback.
+    snapshots: Mapping[str, str | SnapshotCallback] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         conninfo(self.dsn)
@@ -37,6 +42,7 @@ class Settings:
             raise Error(f"public is a string. Pass a list of patterns: [{self.public!r}].")
         for pattern in self.public:
             Pattern.parse(pattern)
+        check_registered(self.snapshots)
         for name, (lowest, highest) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not lowest <= value <= highest:

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from pgwake_web.request import Refusal
+from pgwake_web.refusal import Refusal
 
 STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),

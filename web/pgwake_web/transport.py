@@ -12,7 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from pgwake.dispatch.messages import Blocked, Writable
 from pgwake_web.hub import Hub
-from pgwake_web.request import Headers, Refusal
+from pgwake_web.refusal import Headers, Refusal
 from pgwake_web.sink import STREAM_HEADERS
 
 # At shutdown, how long a client has to take its last frames.

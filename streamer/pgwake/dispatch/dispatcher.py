@@ -78,7 +78,7 @@ class Dispatcher:
 
     def handle(self, message: Message) -> None:
         match message:
-            case Wake(queue, head):
+            case Wake(queue, head, _):
                 self._wake(queue, head)
             case ReadDone(request, result) if request.live:
                 self._live_read_done(self._feeds[request.read.queue], result)
@@ -119,7 +119,9 @@ class Dispatcher:
                 self._pace(live=False)
         if self._unflushed[True] < MAX_UNFLUSHED:
             for feed in self._due.values():
-                self._effects.reads.append(LogRead(Read(feed.queue, feed.begin_read()), live=True))
+                self._effects.reads.append(
+                    LogRead(Read(feed.queue, feed.begin_read(), known_revision=0), live=True)
+                )
             self._due.clear()
         effects, self._effects = self._effects, Effects()
         return effects

@@ -54,6 +54,7 @@ class Wake(NamedTuple):
 
     queue: str
     head: Cursor | None = None
+    revision: int | None = None
 
 
 class LogRead(NamedTuple):

@@ -78,7 +78,7 @@ class Listener:
             while not self._stopping.is_set():
                 if self._queues_changed or time.monotonic() >= probe_due:
                     self._queues_changed = False
-                    queues = self._execute(conn, selector, "SELECT queue FROM pgwake.meta")
+                    queues = self._execute(conn, selector, "SELECT pgwake._served_queues()")
                     probe_due = time.monotonic() + PROBE_SECONDS
                 wanted = {WAITING + q for q in queues} | {LOG + q for q in self._followed}
                 if wanted != listening:

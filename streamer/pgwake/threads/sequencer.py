@@ -125,8 +125,8 @@ class Sequencer:
         else:
             self.reaches_database = True
             self._poll_due = time.monotonic() + self._poll_interval
-            for name, head, waiting in polled:
-                self._wake(Wake(name, head))
+            for name, head, revision, waiting in polled:
+                self._wake(Wake(name, head, revision))
                 if waiting:
                     self._schedule(name)
             before, self._polled = self._polled, {each.queue for each in polled}

@@ -34,6 +34,6 @@ class Trimmer:
     def _trim(self, queue: str) -> bool:
         """Whether there may be more to remove."""
         try:
-            return self._link.call(queries.trim, queue) >= queries.TRIM_BATCH
+            return self._link.call(queries.trim, queue)
         except Error:
             return False

@@ -22,13 +22,57 @@ CREATE TABLE pgwake.meta (
     queue            text PRIMARY KEY,
     epoch            text NOT NULL DEFAULT left(gen_random_uuid()::text, 8),
     retention        interval NOT NULL,
-    trimmed_position bigint NOT NULL DEFAULT 0,
-    trimmed_mark     timestamptz NOT NULL DEFAULT clock_timestamp()
+    created_at       timestamptz NOT NULL DEFAULT clock_timestamp(),
+    revision         bigint NOT NULL DEFAULT 0,
+    aged_through     bigint NOT NULL DEFAULT 0,
+    lost_position    bigint NOT NULL DEFAULT 0,
+    lost_mark        timestamptz,
+    lost_revision    bigint NOT NULL DEFAULT 0,
+    removed_position bigint NOT NULL DEFAULT 0,
+    removed_mark     timestamptz
 );
 COMMENT ON TABLE pgwake.meta IS 'One row a queue. Internal: read the view pgwake.queues instead.';
 COMMENT ON COLUMN pgwake.meta.epoch IS 'Random and new with each queue, so that a cursor from another log is recognized.';
-COMMENT ON COLUMN pgwake.meta.trimmed_position IS 'Retention has removed every position up to this one.';
-COMMENT ON COLUMN pgwake.meta.trimmed_mark IS 'The archived_at of trimmed_position; for position 0, when the queue was created.';
+COMMENT ON COLUMN pgwake.meta.created_at IS 'The mark of position 0. Any other position''s mark is its archived_at.';
+COMMENT ON COLUMN pgwake.meta.revision IS 'Rises whenever events are removed, so that a reader can tell old losses from new ones.';
+COMMENT ON COLUMN pgwake.meta.aged_through IS 'The queue''s retention has been applied up to this position.';
+COMMENT ON COLUMN pgwake.meta.lost_position IS 'The last event that the queue''s retention removed. Every cursor before it resyncs.';
+COMMENT ON COLUMN pgwake.meta.removed_position IS 'The last position removed in any way. It is the head if the log has none later.';
+
+CREATE TABLE pgwake.stream_losses (
+    queue    text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,
+    stream   text COLLATE "C" NOT NULL,
+    position bigint NOT NULL,
+    mark     timestamptz NOT NULL,
+    revision bigint NOT NULL,
+    PRIMARY KEY (queue, stream)
+);
+CREATE INDEX stream_losses_by_position ON pgwake.stream_losses (queue, position);
+COMMENT ON TABLE pgwake.stream_losses IS 'The last event that a rule or remove_history took from each stream. A row lasts as long as that event would have.';
+
+CREATE TABLE pgwake.retention_rules (
+    queue           text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,
+    pattern         text NOT NULL,
+    max_age         interval,
+    max_events      int,
+    keep_last       boolean NOT NULL,
+    aged_through    bigint NOT NULL DEFAULT 0,
+    counted_through bigint NOT NULL DEFAULT 0,
+    PRIMARY KEY (queue, pattern)
+);
+COMMENT ON TABLE pgwake.retention_rules IS 'The rules made by pgwake.set_retention, and up to which position each has been applied.';
+
+CREATE TABLE pgwake.idempotency_keys (
+    queue      text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,
+    stream     text COLLATE "C" NOT NULL,
+    key        text COLLATE "C" NOT NULL,
+    position   bigint NOT NULL,
+    mark       timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL,
+    PRIMARY KEY (queue, stream, key)
+);
+CREATE INDEX idempotency_keys_by_expiry ON pgwake.idempotency_keys (queue, expires_at);
+COMMENT ON TABLE pgwake.idempotency_keys IS 'The event that holds each idempotency key. A repeat published before expires_at is dropped.';
 
 CREATE TABLE pgwake.scan_floor (
     queue       text PRIMARY KEY REFERENCES pgwake.meta ON DELETE CASCADE,

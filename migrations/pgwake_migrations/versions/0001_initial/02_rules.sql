@@ -13,6 +13,14 @@ CREATE FUNCTION pgwake._queue_of(stream text) RETURNS text LANGUAGE sql IMMUTABL
 RETURN CASE WHEN strpos(stream, ':') > 0 THEN split_part(stream, ':', 1) ELSE 'default' END;
 COMMENT ON FUNCTION pgwake._queue_of IS 'The queue that holds a stream or a pattern.';
 
+CREATE FUNCTION pgwake._matches(pattern text, stream text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN right(pattern, 1) = '*' THEN starts_with(stream, left(pattern, -1)) ELSE stream = pattern END;
+COMMENT ON FUNCTION pgwake._matches IS 'Whether a pattern matches a stream of its queue.';
+
+CREATE FUNCTION pgwake._is_transient(headers jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN headers -> 'transient' = 'true' IS TRUE;
+COMMENT ON FUNCTION pgwake._is_transient IS 'Whether an event is to be sent live only.';
+
 CREATE FUNCTION pgwake._check_queue_name(queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF queue IS NULL OR queue COLLATE "C" !~ '^[a-z][a-z0-9_]{0,46}$' THEN
@@ -35,6 +43,32 @@ BEGIN
     RETURN true;
 END $$;
 COMMENT ON FUNCTION pgwake._check_queue IS 'Refuses a queue that does not exist, naming the command that creates it.';
+
+-- A SECURITY DEFINER function runs as the owner, so it has to ask who called it. Each kind of
+-- access is known by one privilege that only it brings, so roles inherit it as usual.
+CREATE FUNCTION pgwake._may(access text, queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    caller name := CASE current_setting('role') WHEN 'none' THEN session_user ELSE current_setting('role') END;
+BEGIN
+    RETURN CASE access
+        WHEN 'publish' THEN has_column_privilege(caller, to_regclass('pgwake.q_' || queue), 'message', 'INSERT')
+        WHEN 'read' THEN has_table_privilege(caller, to_regclass('pgwake.a_' || queue), 'SELECT')
+        WHEN 'serve' THEN has_sequence_privilege(caller, to_regclass('pgwake.lease_' || queue), 'UPDATE')
+        WHEN 'publish or read' THEN pgwake._may('read', queue) OR pgwake._may('publish', queue)
+    END IS TRUE;
+END $$;
+COMMENT ON FUNCTION pgwake._may IS 'Whether the session''s role has this access to a queue.';
+
+CREATE FUNCTION pgwake._require(access text, queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT pgwake._may(access, queue) AND pgwake._check_queue(queue) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('this role has no %s access to queue "%s"', access, queue),
+            HINT = format('As the owner: SELECT pgwake.grant_access(ROLE, %L, %L);', split_part(access, ' ', 1), queue);
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgwake._require IS 'Refuses a missing queue, or a role without this access to it.';
 
 CREATE FUNCTION pgwake._check_stream(queue text, stream text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -81,6 +115,55 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._check_tags IS 'Refuses tags that are not a small object of strings.';
 
+CREATE FUNCTION pgwake._ttl_seconds(headers jsonb) RETURNS numeric LANGUAGE sql STABLE
+RETURN CASE jsonb_typeof(headers -> 'idempotency_ttl')
+    WHEN 'number' THEN (headers -> 'idempotency_ttl')::numeric
+    WHEN 'string' THEN extract(epoch FROM (headers ->> 'idempotency_ttl')::interval)
+    ELSE 300
+END;
+COMMENT ON FUNCTION pgwake._ttl_seconds IS 'The header idempotency_ttl, which is a number of seconds or an interval.';
+
+CREATE FUNCTION pgwake._check_rare_headers(headers jsonb) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    name text;
+    value jsonb;
+    wanted text;
+BEGIN
+    FOR name, value IN SELECT * FROM jsonb_each(headers) LOOP
+        IF name NOT IN ('idempotency_key', 'idempotency_ttl', 'visible_to', 'exclude', 'info', 'transient', 'final') THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('unknown header %s', pgwake._quote(name)),
+                HINT = 'The headers are "text" and the optional arguments of pgwake.publish. Put anything else in the message.';
+        END IF;
+        wanted := CASE
+            WHEN value = 'null' THEN NULL
+            WHEN name IN ('idempotency_key', 'exclude')
+                    AND (jsonb_typeof(value) <> 'string' OR octet_length(value #>> '{}') NOT BETWEEN 1 AND 255)
+                THEN 'a string of 1 to 255 bytes'
+            WHEN name = 'idempotency_ttl' AND (jsonb_typeof(value) NOT IN ('number', 'string')
+                    OR pgwake._ttl_seconds(headers) NOT BETWEEN 0.001 AND 366 * 86400)
+                THEN 'an interval, or a number of seconds, of up to a year'
+            WHEN name = 'visible_to' AND (jsonb_typeof(value) <> 'array'
+                    OR value @? 'strict $[*] ? (@.type() != "string")' OR octet_length(value::text) > 65536)
+                THEN 'an array of strings, up to 64 KiB in all'
+            WHEN name = 'info' AND (jsonb_typeof(value) <> 'object' OR octet_length(value::text) > 4096 OR value @? 'strict $.**{100}')
+                THEN 'an object of up to 4 KiB'
+            WHEN name IN ('transient', 'final') AND jsonb_typeof(value) <> 'boolean'
+                THEN 'true or false'
+        END;
+        IF wanted IS NOT NULL THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('%s cannot be %s', name, pgwake._quote(value #>> '{}')), HINT = format('Pass %s.', wanted);
+        END IF;
+    END LOOP;
+    IF headers @> '{"transient": true, "final": true}' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'an event cannot be both transient and final', HINT = 'A final event has to be replayed: drop "transient".';
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgwake._check_rare_headers IS 'Refuses a bad header, of those that most events do not have.';
+
 CREATE FUNCTION pgwake._check_headers(headers jsonb) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
     event text := headers ->> 'event';
@@ -89,11 +172,6 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('the headers %s are malformed', pgwake._quote(headers::text)),
             HINT = 'Pass NULL, or an object such as {"event": "paid", "tags": {"region": "eu"}, "text": false}.';
-    ELSIF headers - '{event,tags,text}'::text[] <> '{}' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('unknown header %s', pgwake._quote(
-                (SELECT min(key) FROM jsonb_object_keys(headers - '{event,tags,text}'::text[]) AS key))),
-            HINT = 'The headers are "event", "tags" and "text". Put anything else in the message.';
     ELSIF event IS NOT NULL AND (jsonb_typeof(headers -> 'event') <> 'string'
             OR octet_length(event) NOT BETWEEN 1 AND 128 OR pgwake._has_control(event)) THEN
         RAISE invalid_parameter_value USING
@@ -104,9 +182,10 @@ BEGIN
             MESSAGE = format('the event name %s is reserved', pgwake._quote(event)),
             HINT = 'Choose a name other than "open" and "error" that does not start with "pgwake.".';
     END IF;
-    RETURN coalesce(headers -> 'tags', 'null') = 'null' OR pgwake._check_tags(headers -> 'tags');
+    RETURN (coalesce(headers -> 'tags', 'null') = 'null' OR pgwake._check_tags(headers -> 'tags'))
+        AND (headers - '{event,tags,text}'::text[] = '{}' OR pgwake._check_rare_headers(headers - '{event,tags,text}'::text[]));
 END $$;
-COMMENT ON FUNCTION pgwake._check_headers IS 'Refuses unknown headers, and a bad event name or tags.';
+COMMENT ON FUNCTION pgwake._check_headers IS 'Refuses unknown or malformed headers.';
 
 CREATE FUNCTION pgwake._check_data(stream text, message jsonb, is_text boolean) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE

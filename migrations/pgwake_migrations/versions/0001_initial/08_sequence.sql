@@ -33,40 +33,69 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION pgwake._raise_scan_floor IS 'Records how far q_<queue> has been emptied, and by whom it may not be.';
 
-CREATE FUNCTION pgwake._move_rows(queue text, msg_ids bigint[], head bigint, mark timestamptz, OUT moved bigint) LANGUAGE plpgsql AS $$
+-- A key's time runs from when its event was published, not from when a server got round to it.
+CREATE FUNCTION pgwake._claim_key(queue text, stream text, headers jsonb, enqueued_at timestamptz, "position" bigint, mark timestamptz)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pgwake.idempotency_keys AS held (queue, stream, key, position, mark, expires_at)
+    VALUES (queue, stream, headers ->> 'idempotency_key', "position", mark,
+        enqueued_at + make_interval(secs => pgwake._ttl_seconds(headers)))
+    ON CONFLICT ON CONSTRAINT idempotency_keys_pkey DO UPDATE
+    SET position = excluded.position, mark = excluded.mark, expires_at = excluded.expires_at
+    WHERE held.expires_at <= enqueued_at;
+    RETURN FOUND;
+END $$;
+COMMENT ON FUNCTION pgwake._claim_key IS 'Gives an idempotency key to the event that is to get this position. False: the event is a repeat.';
+
+CREATE FUNCTION pgwake._move_rows(queue text, msg_ids bigint[], repeats bigint[], head bigint, mark timestamptz, OUT moved bigint)
+LANGUAGE plpgsql AS $$
 BEGIN
     moved := 0;
+    IF cardinality(repeats) > 0 THEN
+        EXECUTE format('DELETE FROM pgwake.%I WHERE msg_id = ANY ($1)', 'q_' || queue) USING repeats;
+    END IF;
     IF cardinality(msg_ids) > 0 THEN
         EXECUTE format(
             'WITH taken AS (DELETE FROM pgwake.%I WHERE msg_id = ANY ($1) RETURNING *)
-             INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, stream, message, headers)
-             SELECT $2 + row_number() OVER (ORDER BY msg_id), $3, msg_id, enqueued_at, stream, message, headers FROM taken',
+             INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, xid, stream, message, headers)
+             SELECT $2 + row_number() OVER (ORDER BY msg_id), $3, msg_id, enqueued_at, xid, stream, message, headers FROM taken',
             'q_' || queue, 'a_' || queue)
         USING msg_ids, head, mark;
         GET DIAGNOSTICS moved = ROW_COUNT;
     END IF;
 END $$;
-COMMENT ON FUNCTION pgwake._move_rows IS 'Moves these waiting rows to the log, after the head.';
+COMMENT ON FUNCTION pgwake._move_rows IS 'Moves these waiting rows to the log, after the head, and deletes the repeats.';
 
-CREATE FUNCTION pgwake._move_chunk(queue text, marker bigint, attempt uuid, head bigint, mark timestamptz, OUT moved bigint) LANGUAGE plpgsql AS $$
+CREATE FUNCTION pgwake._move_chunk(queue text, marker record, head bigint, mark timestamptz, OUT moved bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    taken pgwake.spark_stage;
+    keyed record;
+    repeats bigint[] := '{}';
 BEGIN
-    EXECUTE format(
-        'WITH taken AS (
-             DELETE FROM pgwake.spark_stage
-             WHERE attempt = $1 AND chunk = (SELECT min(chunk) FROM pgwake.spark_stage WHERE attempt = $1)
-                 AND queue = $5 AND committed
-             RETURNING streams, messages, headers)
-         INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, stream, message, headers)
-         SELECT $3 + e.n, $4, $2, (SELECT enqueued_at FROM pgwake.%I WHERE msg_id = $2), e.stream, e.message, e.headers
-         FROM taken, unnest(taken.streams, taken.messages, taken.headers) WITH ORDINALITY AS e (stream, message, headers, n)',
-        'a_' || queue, 'q_' || queue)
-    USING attempt, marker, head, mark, queue;
-    GET DIAGNOSTICS moved = ROW_COUNT;
-    IF moved = 0 THEN
-        EXECUTE format('DELETE FROM pgwake.%I WHERE msg_id = $1', 'q_' || queue) USING marker;
+    DELETE FROM pgwake.spark_stage AS s
+    WHERE s.attempt = marker.spark_attempt AND s.queue = _move_chunk.queue AND s.committed
+        AND s.chunk = (SELECT min(chunk) FROM pgwake.spark_stage WHERE attempt = marker.spark_attempt)
+    RETURNING * INTO taken;
+    IF NOT FOUND THEN
+        EXECUTE format('DELETE FROM pgwake.%I WHERE msg_id = $1', 'q_' || queue) USING marker.msg_id;
+        RETURN;
     END IF;
+    FOR keyed IN
+        SELECT * FROM unnest(taken.streams, taken.headers) WITH ORDINALITY AS e (stream, headers, n)
+        WHERE e.headers ->> 'idempotency_key' IS NOT NULL ORDER BY n
+    LOOP
+        IF NOT pgwake._claim_key(queue, keyed.stream, keyed.headers, marker.enqueued_at, head + keyed.n - cardinality(repeats), mark) THEN
+            repeats := repeats || keyed.n;
+        END IF;
+    END LOOP;
+    EXECUTE format(
+        'INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, xid, stream, message, headers)
+         SELECT $1 + row_number() OVER (ORDER BY n), $2, $3, $4, $5, stream, message, headers
+         FROM unnest($6, $7, $8) WITH ORDINALITY AS e (stream, message, headers, n) WHERE n <> ALL ($9)', 'a_' || queue)
+    USING head, mark, marker.msg_id, marker.enqueued_at, marker.xid, taken.streams, taken.messages, taken.headers, repeats;
+    GET DIAGNOSTICS moved = ROW_COUNT;
 END $$;
-COMMENT ON FUNCTION pgwake._move_chunk IS 'Moves the next chunk that a Spark marker stands for to the log; with none left, deletes the marker.';
+COMMENT ON FUNCTION pgwake._move_chunk IS 'Moves the next chunk that a Spark marker stands for to the log. With none left, deletes the marker and returns NULL.';
 
 -- The caller holds the queue's "sequence" lock. The planner settings keep to the primary key
 -- whatever the statistics say: they describe a table that is empty one moment and huge the next.
@@ -80,16 +109,17 @@ DECLARE
     mark timestamptz;
     waiting record;
     batch bigint[] := '{}';
+    repeats bigint[] := '{}';
     batch_bytes bigint := 0;
     last_id bigint;
     from_chunk bigint;
 BEGIN
     moved := 0;
     more := false;
-    <<scan>>
     FOR waiting IN EXECUTE format(
-        'SELECT msg_id, spark_attempt, pg_column_size(message) AS size FROM pgwake.%I
-         WHERE msg_id >= (SELECT pgwake._scan_start($1)) ORDER BY msg_id', 'q_' || queue) USING queue
+        $q$SELECT msg_id, enqueued_at, xid, stream, spark_attempt, pg_column_size(message) AS size,
+               CASE WHEN headers ->> 'idempotency_key' IS NOT NULL THEN headers END AS keyed
+           FROM pgwake.%I WHERE msg_id >= (SELECT pgwake._scan_start($1)) ORDER BY msg_id$q$, 'q_' || queue) USING queue
     LOOP
         IF mark IS NULL THEN
             log := pgwake._extent_of(queue);
@@ -97,23 +127,29 @@ BEGIN
         END IF;
         IF waiting.spark_attempt IS NULL THEN
             last_id := waiting.msg_id;
-            batch := batch || last_id;
-            batch_bytes := batch_bytes + waiting.size;
-            CONTINUE WHEN cardinality(batch) < 1000 AND batch_bytes < 4000000;
+            IF waiting.keyed IS NULL OR pgwake._claim_key(
+                    queue, waiting.stream, waiting.keyed, waiting.enqueued_at, log.head + moved + cardinality(batch) + 1, mark) THEN
+                batch := batch || last_id;
+                batch_bytes := batch_bytes + waiting.size;
+            ELSE
+                repeats := repeats || last_id;
+            END IF;
+            CONTINUE WHEN cardinality(batch) + cardinality(repeats) < 1000 AND batch_bytes < 4000000;
         END IF;
-        moved := moved + pgwake._move_rows(queue, batch, log.head + moved, mark);
+        moved := moved + pgwake._move_rows(queue, batch, repeats, log.head + moved, mark);
         batch := '{}';
+        repeats := '{}';
         batch_bytes := 0;
-        LOOP
-            more := moved > 0 AND clock_timestamp() >= deadline;
-            EXIT scan WHEN more;
-            EXIT WHEN waiting.spark_attempt IS NULL;
-            from_chunk := pgwake._move_chunk(queue, waiting.msg_id, waiting.spark_attempt, log.head + moved, mark);
+        more := waiting.spark_attempt IS NULL AND clock_timestamp() >= deadline;
+        WHILE waiting.spark_attempt IS NOT NULL AND NOT more LOOP
+            from_chunk := pgwake._move_chunk(queue, waiting, log.head + moved, mark);
+            EXIT WHEN from_chunk IS NULL;
             moved := moved + from_chunk;
-            EXIT WHEN from_chunk = 0;
+            more := clock_timestamp() >= deadline;
         END LOOP;
+        EXIT WHEN more;
     END LOOP;
-    moved := moved + pgwake._move_rows(queue, batch, log.head + moved, mark);
+    moved := moved + pgwake._move_rows(queue, batch, repeats, log.head + moved, mark);
 
     IF moved > 0 THEN
         IF first_write AND last_id - 1000 > pgwake._scan_start(queue) THEN
@@ -140,9 +176,10 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._check_read_committed IS 'Refuses a snapshot that would not show what the last holder of a lock did.';
 
-CREATE FUNCTION pgwake.sequence(queue text, max_time interval DEFAULT NULL) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE FUNCTION pgwake.sequence(queue text, max_time interval DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM pgwake._check_read_committed('sequence'), pgwake._check_queue(queue);
+    PERFORM pgwake._check_read_committed('sequence'), pgwake._require('publish or read', queue);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('sequence', queue));
     RETURN (pgwake._sequence(queue, max_time)).moved;
 END $$;
@@ -153,9 +190,9 @@ COMMENT ON FUNCTION pgwake.sequence IS 'Gives waiting events their positions, an
 -- sequencer. The server may rest once a turn returns "settled"; until then it must come back.
 CREATE FUNCTION pgwake._drain(
     queue text, held bigint, keep boolean, OUT head text, OUT more boolean, OUT lease bigint, OUT settled boolean
-) LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE
-    lease_sequence regclass := CASE WHEN pgwake._check_read_committed('sequence') AND pgwake._check_queue(queue)
+    lease_sequence regclass := CASE WHEN pgwake._check_read_committed('sequence') AND pgwake._require('serve', queue)
         THEN 'pgwake.lease_' || queue END;
     expiry bigint := coalesce(pg_sequence_last_value(lease_sequence), 0);
 BEGIN
@@ -183,15 +220,23 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._drain IS 'A server''s turn at a queue: sequences, and keeps or gives up the lease.';
 
-CREATE FUNCTION pgwake._poll() RETURNS TABLE (queue text, head text, waiting boolean)
-LANGUAGE plpgsql SET lock_timeout = '100ms' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+CREATE FUNCTION pgwake._served_queues() RETURNS SETOF text LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT queue FROM pgwake.meta WHERE pgwake._may('serve', queue);
+END;
+COMMENT ON FUNCTION pgwake._served_queues IS 'The queues that the session''s role may serve.';
+
+CREATE FUNCTION pgwake._poll() RETURNS TABLE (queue text, head text, revision bigint, waiting boolean)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET lock_timeout = '100ms' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     log pgwake._extent;
 BEGIN
-    FOR queue IN SELECT m.queue FROM pgwake.meta AS m LOOP
+    FOR queue IN SELECT * FROM pgwake._served_queues() LOOP
         BEGIN
             log := pgwake._extent_of(queue);
             head := pgwake._cursor(queue, log.epoch, log.head, log.head_mark);
+            revision := log.revision;
             EXECUTE format('SELECT EXISTS (SELECT FROM pgwake.%I WHERE msg_id >= (SELECT pgwake._scan_start($1)))', 'q_' || queue)
             INTO waiting USING queue;
         EXCEPTION WHEN undefined_object OR undefined_table OR lock_not_available THEN

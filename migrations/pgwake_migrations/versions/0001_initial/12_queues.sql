@@ -6,11 +6,8 @@
 CREATE FUNCTION pgwake.create_queue(name text, retention interval DEFAULT '24 hours') RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM pgwake._check_queue_name(name);
-    IF retention IS NULL OR retention <= interval '0' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'the retention is not a positive interval', HINT = 'Pass one such as ''24 hours''.';
-    ELSIF to_regclass('pgwake.q_' || name) IS NOT NULL THEN
+    PERFORM pgwake._check_queue_name(name), pgwake._check_retention(retention);
+    IF to_regclass('pgwake.q_' || name) IS NOT NULL THEN
         RETURN false;
     END IF;
     -- This mode conflicts with itself, and with no reader or writer.
@@ -25,6 +22,7 @@ BEGIN
         CREATE TABLE pgwake.q_%1$s (
             msg_id        bigint GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME pgwake.ids_%1$s) CONSTRAINT pk_q_%1$s PRIMARY KEY,
             enqueued_at   timestamptz NOT NULL DEFAULT clock_timestamp(),
+            xid           xid8 NOT NULL DEFAULT pg_current_xact_id(),
             stream        text COLLATE "C",
             message       jsonb,
             headers       jsonb,
@@ -44,11 +42,15 @@ BEGIN
             archived_at timestamptz NOT NULL,
             msg_id      bigint NOT NULL,
             enqueued_at timestamptz NOT NULL,
+            xid         xid8 NOT NULL,
             stream      text COLLATE "C" NOT NULL,
             message     jsonb NOT NULL,
             headers     jsonb
         ) WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false);
         CREATE INDEX by_stream_%1$s ON pgwake.a_%1$s (stream, position);
+        CREATE INDEX transients_%1$s ON pgwake.a_%1$s (position) WHERE headers -> 'transient' = 'true';
+        CREATE INDEX finals_%1$s ON pgwake.a_%1$s (position) WHERE headers -> 'final' = 'true';
+        COMMENT ON COLUMN pgwake.a_%1$s.xid IS 'The publishing transaction, by which a snapshot knows the events that it already reflects.';
         COMMENT ON TABLE pgwake.a_%1$s IS 'The log: events in the order that subscribers get them. Read it freely; leave changes to pgwake.sequence and pgwake.trim.';
     $ddl$, name);
     PERFORM pgwake._generate_insert(), pg_notify('pgwake.queues', '');
@@ -86,14 +88,22 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._backlog IS 'How many events wait for a position, and the age of the oldest.';
 
-CREATE VIEW pgwake.queues AS
-SELECT m.queue, m.epoch, log.head, oldest.position AS oldest_position, backlog.waiting, backlog.waiting_age,
-    pg_total_relation_size(to_regclass('pgwake.q_' || m.queue)) + pg_total_relation_size(to_regclass('pgwake.a_' || m.queue)) AS size_bytes,
-    m.retention
-FROM pgwake.meta AS m,
-    pgwake._extent_of(m.queue) AS log,
-    pgwake._first_from(m.queue, m.trimmed_position + 1) AS oldest,
-    pgwake._backlog(m.queue) AS backlog;
+CREATE FUNCTION pgwake._queues() RETURNS TABLE (
+    queue text, epoch text, head bigint, oldest_position bigint, waiting bigint, waiting_age interval, size_bytes bigint, retention interval
+) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT m.queue, m.epoch, log.head, oldest.position, backlog.waiting, backlog.waiting_age,
+        pg_total_relation_size(to_regclass('pgwake.q_' || m.queue)) + pg_total_relation_size(to_regclass('pgwake.a_' || m.queue)),
+        m.retention
+    FROM pgwake.meta AS m,
+        pgwake._extent_of(m.queue) AS log,
+        pgwake._first_from(m.queue, 1) AS oldest,
+        pgwake._backlog(m.queue) AS backlog
+    WHERE pgwake._may('read', m.queue);
+END;
+COMMENT ON FUNCTION pgwake._queues IS 'The rows of the view pgwake.queues: those that the session''s role may read.';
+
+CREATE VIEW pgwake.queues AS SELECT * FROM pgwake._queues();
 COMMENT ON VIEW pgwake.queues IS 'One row a queue. If waiting_age grows, no server is sequencing.';
 
 DO $$ BEGIN PERFORM pgwake.create_queue('default'); END $$;

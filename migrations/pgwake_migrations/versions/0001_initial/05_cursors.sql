@@ -1,0 +1,157 @@
+-- Cursors, and whether one can resume.
+--
+-- A cursor is "queue.epoch.position.mark" for each queue it covers, joined by "~". The mark is
+-- the position's archived_at in hexadecimal microseconds. A restore keeps the epoch but can
+-- give a position to another event; the mark then differs, and the cursor is refused.
+
+CREATE FUNCTION pgwake._cursor(queue text, epoch text, "position" bigint, mark timestamptz) RETURNS text LANGUAGE sql STABLE
+RETURN concat_ws('.', queue, epoch, "position", to_hex(pgwake._micros(mark)));
+COMMENT ON FUNCTION pgwake._cursor IS 'The cursor for one position of one queue.';
+
+-- "oldest" is the place before every event that is kept.
+CREATE TYPE pgwake._extent AS (
+    epoch text, revision bigint, oldest bigint, oldest_mark timestamptz, head bigint, head_mark timestamptz
+);
+
+-- The head is not stored: a row updated by every drain grows slow to read while an old
+-- snapshot keeps its dead versions.
+CREATE FUNCTION pgwake._extent_of(queue text) RETURNS pgwake._extent LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    log pgwake._extent;
+    newest record;
+BEGIN
+    SELECT m.epoch, m.revision,
+        CASE WHEN older.kept THEN 0 ELSE m.lost_position END,
+        CASE WHEN older.kept THEN m.created_at ELSE coalesce(m.lost_mark, m.created_at) END,
+        m.removed_position, coalesce(m.removed_mark, m.created_at)
+    INTO log
+    FROM pgwake.meta AS m,
+        LATERAL (SELECT EXISTS (SELECT FROM pgwake.retention_rules AS r WHERE r.queue = m.queue AND r.keep_last)) AS older (kept)
+    WHERE m.queue = _extent_of.queue;
+    IF NOT FOUND THEN
+        PERFORM pgwake._check_queue(queue);
+        RAISE undefined_object USING
+            MESSAGE = format('queue "%s" is newer than this transaction''s snapshot', queue),
+            HINT = 'Try again in a new transaction.';
+    END IF;
+    EXECUTE format('SELECT position, archived_at FROM pgwake.%I ORDER BY position DESC LIMIT 1', 'a_' || queue) INTO newest;
+    IF newest.position > log.head THEN
+        log.head := newest.position;
+        log.head_mark := newest.archived_at;
+    END IF;
+    RETURN log;
+END $$;
+COMMENT ON FUNCTION pgwake._extent_of IS 'Both ends of a queue''s log, from one snapshot.';
+
+CREATE FUNCTION pgwake.current_cursor(VARIADIC patterns text[]) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF coalesce(cardinality(patterns), 0) = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'current_cursor got no pattern', HINT = 'Pass the patterns that the page subscribes to.';
+    END IF;
+    RETURN (
+        SELECT string_agg(pgwake._cursor(queue, log.epoch, log.head, log.head_mark), '~' ORDER BY queue COLLATE "C")
+        FROM (SELECT DISTINCT pgwake._queue_of(p) AS queue FROM unnest(patterns) AS p WHERE pgwake._check_pattern(p)) AS named,
+            pgwake._extent_of(CASE WHEN pgwake._require('publish or read', queue) THEN queue END) AS log
+    );
+END $$;
+COMMENT ON FUNCTION pgwake.current_cursor IS 'A cursor at the head of the patterns'' queues. Read it before the data that a page shows, and subscribe with it as "since".';
+
+CREATE FUNCTION pgwake._first_from(queue text, lowest bigint, OUT "position" bigint, OUT mark timestamptz) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    EXECUTE format('SELECT position, archived_at FROM pgwake.%I WHERE position >= $1 ORDER BY position LIMIT 1', 'a_' || queue)
+    INTO "position", mark USING lowest;
+END $$;
+COMMENT ON FUNCTION pgwake._first_from IS 'The first position in the log that is at least this one.';
+
+CREATE FUNCTION pgwake._last_through(queue text, highest bigint, OUT "position" bigint, OUT mark timestamptz) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    EXECUTE format('SELECT position, archived_at FROM pgwake.%I WHERE position <= $1 ORDER BY position DESC LIMIT 1', 'a_' || queue)
+    INTO "position", mark USING highest;
+    IF "position" IS DISTINCT FROM highest THEN
+        SELECT * INTO "position", mark FROM (
+            SELECT _last_through.position, _last_through.mark
+            UNION ALL
+            SELECT unnest(ARRAY[0, m.lost_position, m.removed_position]), unnest(ARRAY[m.created_at, m.lost_mark, m.removed_mark])
+            FROM pgwake.meta AS m WHERE m.queue = _last_through.queue
+            UNION ALL
+            (SELECT l.position, l.mark FROM pgwake.stream_losses AS l
+             WHERE l.queue = _last_through.queue AND l.position <= highest ORDER BY l.position DESC LIMIT 1)
+        ) AS known (at, marked) WHERE at <= highest AND marked IS NOT NULL ORDER BY at DESC LIMIT 1;
+    END IF;
+END $$;
+COMMENT ON FUNCTION pgwake._last_through IS 'The last position up to this one whose mark is known, whether its event is kept or not.';
+
+-- With neither streams nor prefixes, every stream counts. Removals up to the revision "forgiven"
+-- do not: they are older than a request for whatever is kept.
+CREATE FUNCTION pgwake._lost_after(queue text, after bigint, streams text[], prefixes text[], forgiven bigint)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    IF EXISTS (SELECT FROM pgwake.meta AS m WHERE m.queue = queue AND m.lost_position > after AND m.lost_revision > forgiven) THEN
+        RETURN true;
+    ELSIF NOT EXISTS (SELECT FROM pgwake.stream_losses AS l WHERE l.queue = queue AND l.position > after) THEN
+        RETURN false;
+    ELSIF cardinality(streams) + cardinality(prefixes) = 0 THEN
+        prefixes := '{""}';
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM pgwake.stream_losses AS l
+        WHERE l.queue = queue AND l.stream = ANY (streams) AND l.position > after AND l.revision > forgiven
+    ) OR EXISTS (
+        SELECT FROM unnest(prefixes) AS prefix, pgwake.stream_losses AS l
+        WHERE l.queue = queue AND l.stream >= prefix AND l.stream <= prefix || repeat(chr(1114111), 64)
+            AND l.position > after AND l.revision > forgiven
+    );
+END $$;
+COMMENT ON FUNCTION pgwake._lost_after IS 'Whether a subscriber of these streams may have lost an event after this position.';
+
+CREATE FUNCTION pgwake._cursor_problem(
+    queue text, log pgwake._extent, epoch text, after bigint, mark bigint, streams text[], prefixes text[], forgiven bigint
+) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    known bigint := log.head;
+    known_mark timestamptz := log.head_mark;
+BEGIN
+    IF epoch <> log.epoch THEN
+        RETURN 'epoch';
+    ELSIF after > log.head THEN
+        RETURN 'ahead';
+    ELSIF after < log.head THEN
+        SELECT * INTO known, known_mark FROM pgwake._last_through(queue, after);
+    END IF;
+    -- Where the cursor's own event is gone, an earlier one that came later still gives a rewind away.
+    IF pgwake._micros(known_mark) > mark OR known = after AND pgwake._micros(known_mark) <> mark THEN
+        RETURN 'epoch';
+    ELSIF log.revision > forgiven AND pgwake._lost_after(queue, after, streams, prefixes, forgiven) THEN
+        RETURN 'trimmed';
+    END IF;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION pgwake._cursor_problem IS 'Why a cursor cannot resume (epoch, ahead or trimmed), or NULL if it can.';
+
+CREATE FUNCTION pgwake._first_unseen(queue text, log pgwake._extent, problem text, epoch text, after bigint, at_mark bigint,
+    OUT "position" bigint, OUT mark bigint) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    high bigint := log.head;
+    probe record;
+BEGIN
+    "position" := log.oldest;
+    mark := pgwake._micros(log.oldest_mark);
+    IF problem = 'trimmed' AND after > log.oldest THEN
+        "position" := after;
+        mark := at_mark;
+    END IF;
+    -- In a log that was rewound, the cursor has seen what was sequenced up to its mark.
+    WHILE problem <> 'trimmed' AND epoch = log.epoch AND "position" < high LOOP
+        probe := pgwake._first_from(queue, ("position" + high + 1) / 2);
+        IF pgwake._micros(probe.mark) <= at_mark THEN
+            "position" := probe.position;
+            mark := pgwake._micros(probe.mark);
+        ELSE
+            high := ("position" + high + 1) / 2 - 1;
+        END IF;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION pgwake._first_unseen IS 'For a cursor with a problem: the place before the kept events that it has not seen.';

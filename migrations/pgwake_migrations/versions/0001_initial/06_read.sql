@@ -1,0 +1,172 @@
+-- Reading the log, for servers and readers. These functions are STABLE, so each takes the events
+-- and both ends of the log from one snapshot.
+
+CREATE TYPE pgwake._logged AS (
+    position bigint, archived_at timestamptz, enqueued_at timestamptz, xid xid8, stream text, message jsonb, headers jsonb
+);
+
+-- An event as a server takes it: JSON as text, which it passes on without parsing. "rules" holds
+-- the headers that say who gets the event and when, and is NULL for most.
+CREATE TYPE pgwake._entry AS (
+    position bigint, mark bigint, stream text, event text, tags text, is_text boolean, published_ms bigint,
+    xid bigint, info text, rules text, data text
+);
+
+CREATE FUNCTION pgwake._entry_of(e pgwake._logged) RETURNS pgwake._entry LANGUAGE sql STABLE
+RETURN ROW(
+    e.position, pgwake._micros(e.archived_at), e.stream, e.headers ->> 'event', e.headers ->> 'tags',
+    e.headers -> 'text' = 'true', pgwake._micros(e.enqueued_at) / 1000, e.xid::text::bigint, e.headers ->> 'info',
+    CASE WHEN e.headers ?| '{visible_to,exclude,transient,final}' THEN (e.headers - '{event,tags,info}'::text[])::text END,
+    e.message::text
+)::pgwake._entry;
+COMMENT ON FUNCTION pgwake._entry_of IS 'A row of the log, as a server takes it.';
+
+-- Exact streams are found by their index, so a quiet one costs the same in any size of log.
+CREATE FUNCTION pgwake._between(
+    queue text, after bigint, through bigint, streams text[], prefixes text[], max_events int, reverse boolean, transients boolean
+) RETURNS SETOF pgwake._logged LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY EXECUTE format(
+        'SELECT position, archived_at, enqueued_at, xid, stream COLLATE "default", message, headers FROM ' || CASE
+            WHEN cardinality(prefixes) > 0 THEN
+                'pgwake.%1$I WHERE position > $1 AND position <= $2 AND (stream = ANY ($3) OR stream ^@ ANY ($4)) %3$s'
+            WHEN cardinality(streams) > 0 THEN
+                'unnest($3) AS wanted, LATERAL (
+                     SELECT * FROM pgwake.%1$I
+                     WHERE (stream, position) > (wanted, $1) AND (stream, position) <= (wanted, $2) %3$s
+                     ORDER BY stream %2$s, position %2$s LIMIT $5) AS matched'
+            ELSE
+                'pgwake.%1$I WHERE position > $1 AND position <= $2 %3$s'
+        END || ' ORDER BY position %2$s LIMIT $5',
+        'a_' || queue, CASE WHEN reverse THEN 'DESC' END, CASE WHEN NOT transients THEN 'AND NOT pgwake._is_transient(headers)' END)
+    USING after, through, streams, prefixes, max_events;
+END $$;
+COMMENT ON FUNCTION pgwake._between IS 'The first or last events in a range of positions. With neither streams nor prefixes, all streams match.';
+
+CREATE FUNCTION pgwake._has_finals(queue text, OUT has boolean) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    EXECUTE format($q$SELECT EXISTS (SELECT FROM pgwake.%I WHERE headers -> 'final' = 'true')$q$, 'a_' || queue) INTO has;
+END $$;
+COMMENT ON FUNCTION pgwake._has_finals IS 'Whether any stream in the log has had a final event.';
+
+-- One page: the events after the cursor (at_epoch, after, at_mark) and up to "until". In reverse,
+-- those from "until" down; the cursor is then only checked. With no cursor and no reverse, none.
+-- Only a live read, which passes the revision that it knew, gets transient events.
+-- A last row, without a stream, says in its data how the read went:
+--   problem       why the cursor cannot resume, if it cannot
+--   reached       how far the log was examined; with a problem, where unseen events begin
+--   oldest, head  both ends of the log
+--   revision      the log's; and "removed", the last position lost since the known revision
+--   has_finals    only if there is no cursor to go on from
+CREATE FUNCTION pgwake._read(
+    queue text, at_epoch text, after bigint, at_mark bigint, until bigint, streams text[], prefixes text[],
+    reverse boolean, forgiven bigint, known_revision bigint, max_events int, max_bytes int
+) RETURNS SETOF pgwake._entry
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
+DECLARE
+    log pgwake._extent := pgwake._extent_of(CASE WHEN pgwake._require('read', queue) THEN queue END);
+    -- A prefix is matched by scanning, so each page examines only so many positions.
+    reach bigint := CASE WHEN cardinality(prefixes) > 0 THEN 20 * max_events::bigint END;
+    low bigint := after;
+    high bigint := least(log.head, until);
+    reached bigint := log.head;
+    reached_mark bigint := pgwake._micros(log.head_mark);
+    problem text;
+    edge record;
+    logged pgwake._logged;
+    entry pgwake._entry;
+    removed bigint;
+BEGIN
+    IF after IS NOT NULL THEN
+        problem := pgwake._cursor_problem(queue, log, at_epoch, after, at_mark, streams, prefixes, forgiven);
+    END IF;
+
+    -- Settle the range (low, high], whose far end must be a position with a known mark.
+    IF problem IS NOT NULL THEN
+        SELECT * INTO reached, reached_mark FROM pgwake._first_unseen(queue, log, problem, at_epoch, after, at_mark);
+        low := NULL;
+    ELSIF reverse THEN
+        edge := pgwake._last_through(queue, greatest(high - reach, 0));
+        reached := greatest(edge.position, log.oldest);
+        reached_mark := pgwake._micros(CASE WHEN reached = log.oldest THEN log.oldest_mark ELSE edge.mark END);
+        low := reached - 1;
+    ELSIF after >= high THEN
+        reached := after;
+        reached_mark := at_mark;
+    ELSIF after IS NOT NULL AND least(high, after + reach) < log.head THEN
+        edge := pgwake._first_from(queue, least(high, after + reach));
+        high := coalesce(edge.position, log.head);
+        reached := high;
+        reached_mark := pgwake._micros(coalesce(edge.mark, log.head_mark));
+    END IF;
+
+    IF low < high THEN
+        FOR logged IN
+            SELECT * FROM pgwake._between(queue, low, high, streams, prefixes, max_events, reverse, known_revision IS NOT NULL)
+        LOOP
+            entry := pgwake._entry_of(logged);
+            RETURN NEXT entry;
+            max_events := max_events - 1;
+            max_bytes := max_bytes - octet_length(entry.data) - coalesce(octet_length(entry.rules), 0);
+            IF max_events = 0 OR max_bytes <= 0 THEN
+                reached := entry.position;
+                reached_mark := entry.mark;
+                EXIT;
+            END IF;
+        END LOOP;
+    END IF;
+
+    IF log.revision > known_revision THEN
+        SELECT greatest(m.lost_position, (
+            SELECT max(l.position) FROM pgwake.stream_losses AS l WHERE l.queue = m.queue AND l.revision > known_revision))
+        INTO removed FROM pgwake.meta AS m WHERE m.queue = _read.queue;
+    END IF;
+    entry := NULL;
+    entry.data := json_build_object(
+        'problem', problem, 'reached', concat_ws('.', queue, log.epoch, reached, to_hex(reached_mark)),
+        'oldest', pgwake._cursor(queue, log.epoch, log.oldest, log.oldest_mark),
+        'head', pgwake._cursor(queue, log.epoch, log.head, log.head_mark), 'revision', log.revision, 'removed', removed,
+        'has_finals', (after IS NULL OR problem IS NOT NULL) AND NOT reverse AND pgwake._has_finals(queue));
+    RETURN NEXT entry;
+END $$;
+COMMENT ON FUNCTION pgwake._read IS 'One page of a queue''s log.';
+
+-- The streams under a prefix are found by hopping from each to the next in the index.
+CREATE FUNCTION pgwake._newest(queue text, streams text[], prefixes text[], through bigint) RETURNS SETOF pgwake._logged
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY EXECUTE format(
+        'WITH RECURSIVE under (prefix, stream) AS (
+             SELECT prefix, (SELECT min(stream) FROM pgwake.%1$I WHERE stream >= prefix) FROM unnest($2) AS prefix
+             UNION ALL
+             SELECT prefix, (SELECT min(a.stream) FROM pgwake.%1$I AS a WHERE a.stream > under.stream)
+             FROM under WHERE starts_with(stream, prefix))
+         SELECT newest.*
+         FROM (SELECT stream FROM under WHERE starts_with(stream, prefix) UNION SELECT unnest($1)) AS found (wanted), LATERAL (
+             SELECT position, archived_at, enqueued_at, xid, a.stream COLLATE "default", message, headers FROM pgwake.%1$I AS a
+             WHERE (a.stream, position) > (wanted, 0) AND (a.stream, position) <= (wanted, $3) AND NOT pgwake._is_transient(headers)
+             ORDER BY a.stream DESC, position DESC LIMIT 1) AS newest
+         ORDER BY position', 'a_' || queue)
+    USING streams, prefixes, through;
+END $$;
+COMMENT ON FUNCTION pgwake._newest IS 'Each matching stream''s newest event up to a position.';
+
+CREATE FUNCTION pgwake._latest(queue text, streams text[], prefixes text[], through bigint) RETURNS SETOF pgwake._entry
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    logged pgwake._logged;
+BEGIN
+    PERFORM pgwake._require('read', queue);
+    FOR logged IN SELECT * FROM pgwake._newest(queue, streams, prefixes, through) LOOP
+        RETURN NEXT pgwake._entry_of(logged);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION pgwake._latest IS 'The events of snapshot=latest.';
+
+CREATE FUNCTION pgwake._ended(queue text, streams text[], through bigint) RETURNS text[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
+BEGIN
+    PERFORM pgwake._require('read', queue);
+    RETURN ARRAY(SELECT stream FROM pgwake._newest(queue, streams, '{}', through) WHERE headers -> 'final' = 'true');
+END $$;
+COMMENT ON FUNCTION pgwake._ended IS 'Those of the streams whose newest event up to a position is final.';

@@ -1,0 +1,52 @@
+"""Who may be shown an event. Every route to an event's data goes through `Viewer.sees`."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pgwake.errors import quote
+from pgwake.event import Event
+from pgwake.log import Entry
+
+logger = logging.getLogger("pgwake")
+
+Claims = Mapping[str, Any]
+AudienceFilter = Callable[[Claims, Event], bool]
+
+_reported: set[str] = set()
+
+
+@dataclass(frozen=True, slots=True)
+class Viewer:
+    names: frozenset[str] = frozenset()  # Its groups, and "user:<sub>".
+    client: str | None = None
+    claims: Claims = field(default_factory=dict)
+    filters: Mapping[str, AudienceFilter] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, claims: Claims, client: str | None, filters: Mapping[str, AudienceFilter]) -> Self:
+        names = {g for g in claims.get("groups") or () if not g.startswith(("user:", "filter:"))}
+        if claims.get("sub") is not None:
+            names.add(f"user:{claims['sub']}")
+        return cls(frozenset(names), client, claims, filters)
+
+    def sees(self, entry: Entry) -> bool:
+        audience, exclude, _, _ = entry.rules
+        if exclude is not None and exclude == self.client:
+            return False
+        if audience is None or not audience.isdisjoint(self.names):
+            return True
+        return any(
+            f"filter:{name}" in audience and self._passes(name, entry) for name in self.filters
+        )
+
+    def _passes(self, name: str, entry: Entry) -> bool:
+        try:
+            # Only True will do: the coroutine of an async filter, say, is truthy whatever it says.
+            return self.filters[name](self.claims, Event.of(entry, str(entry.cursor))) is True
+        except Exception:
+            if name not in _reported:
+                _reported.add(name)
+                logger.exception("the audience filter %s fails, and so hides events", quote(name))
+            return False

@@ -1,0 +1,175 @@
+"""Taking a snapshot: the state, written as frames, and the cursors from which events follow it."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+import psycopg
+from psycopg import sql
+
+from pgwake import frames, queries
+from pgwake.audience import Claims, Viewer
+from pgwake.cursor import SNAPSHOT_ID, Cursor
+from pgwake.database import Connection, fetch_row
+from pgwake.errors import Error, Unavailable, quote
+from pgwake.log import Entry, Read
+from pgwake.patterns import Pattern, Selection
+from pgwake.subscription import Subscription
+
+Row = tuple[str, str | None, Any]  # stream, event, data
+SnapshotCallback = Callable[[Connection, list[str], Claims], Iterable[Row]]
+
+LATEST = "latest"
+MAX_BYTES = 1 << 30
+TIMEOUT = "30s"  # For each statement.
+
+_IN_MEMORY_BYTES = 256 << 10
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_FUNCTION = re.compile(r"\w+(\.\w+)?")
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+
+
+class Wanted(NamedTuple):
+    name: str
+    subscription: Subscription
+    viewer: Viewer
+
+
+@dataclass
+class Snapshot:
+    frames: IO[bytes] = field(
+        default_factory=lambda: tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)
+    )  # noqa: SIM115
+    events: int = 0
+    cursors: dict[str, Cursor] = field(default_factory=dict)
+    # It met an event that not everyone sees, so it is only for viewers like its own.
+    personal: bool = False
+
+    def __del__(self) -> None:
+        self.frames.close()
+
+
+def check_registered(snapshots: Mapping[str, str | SnapshotCallback]) -> None:
+    for name, source in snapshots.items():
+        if name == LATEST or not _NAME.fullmatch(name):
+            raise Error(
+                f"a snapshot cannot be named {quote(name)}. Use up to 64 letters, digits, dots, "
+                'dashes and underscores, but not "latest".'
+            )
+        if not (_FUNCTION.fullmatch(source) if isinstance(source, str) else callable(source)):
+            raise Error(
+                f'the snapshot "{name}" has no usable source. Give a callback, '
+                'or the name of a SQL function, such as "shop.open_orders".'
+            )
+
+
+def take(conn: Connection, wanted: Wanted, source: str | SnapshotCallback | None) -> Snapshot:
+    """`source` is what was registered under the name; None for "latest"."""
+    taking = _Taking(conn, wanted)
+    for queue, _, _ in wanted.subscription.selections:
+        queries.sequence(conn, queue, everything=True)
+    with conn.transaction():
+        conn.execute(
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
+            f"SET LOCAL statement_timeout = '{TIMEOUT}'"
+        )
+        (seen,) = fetch_row(conn, "SELECT pg_current_snapshot()::text")
+        for queue, _, _ in wanted.subscription.selections:
+            taking.snapshot.cursors[queue] = queries.read_page(conn, Read(queue, None)).head
+        if source is None:
+            taking.write_latest()
+        else:
+            taking.write_rows(source)
+    if source is not None:
+        taking.pass_reflected_events(seen)
+    return taking.snapshot
+
+
+class _Taking:
+    def __init__(self, conn: Connection, wanted: Wanted) -> None:
+        self._conn = conn
+        self._name, self._subscription, self._viewer = wanted
+        self.snapshot = Snapshot()
+        self.snapshot.frames.write(frames.control("snapshot", SNAPSHOT_ID, name=self._name))
+
+    def write_latest(self) -> None:
+        for selection in self._subscription.selections:
+            head = self.snapshot.cursors[selection.queue]
+            for newest in queries.latest(self._conn, selection, head):
+                if entry := next(filter(self._is_sent, self._going_back_from(newest)), None):
+                    self._write(frames.in_snapshot(entry, self._subscription.envelope))
+
+    def write_rows(self, source: str | SnapshotCallback) -> None:
+        selections = {selection.queue: selection for selection in self._subscription.selections}
+        for stream, event, data in self._rows(source):
+            queue = Pattern.parse(stream).queue
+            if event is not None and (_CONTROL.search(event) or frames.is_reserved(event)):
+                raise Error(
+                    f"it returned the event name {quote(event)}, which cannot be published."
+                )
+            # The source was given the patterns, but what may be read does not rest on its care.
+            if queue in selections and selections[queue].matches(stream):
+                self._write(frames.state(stream, event, data, self._subscription.envelope))
+
+    def pass_reflected_events(self, seen: str) -> None:
+        """Go past the events that had committed when the state was read, but had no position yet.
+
+        Events that the state does not reflect may lie among them. Those are sent from here.
+        """
+        _, first_later, running = seen.split(":")
+        unfinished = {int(xid) for xid in running.split(",") if xid}
+        for selection in self._subscription.selections:
+            queries.sequence(self._conn, selection.queue, everything=True)
+            for entry in self._through_head(selection):
+                if (entry.xid >= int(first_later) or entry.xid in unfinished) and self._is_sent(
+                    entry
+                ):
+                    self._write(frames.in_snapshot(entry, self._subscription.envelope))
+
+    def _rows(self, source: str | SnapshotCallback) -> Iterator[tuple[str, str | None, str]]:
+        """With the data as JSON text."""
+        patterns = [p for selection in self._subscription.selections for p in selection.patterns()]
+        claims = self._viewer.claims
+        if isinstance(source, str):
+            query = sql.SQL(
+                "SELECT stream::text, event::text, coalesce(to_jsonb(data), 'null')::text"
+                " FROM {}(%s::text[], %s::jsonb) AS state (stream, event, data)"
+            ).format(sql.Identifier(*source.split(".")))
+            with self._conn.cursor("pgwake_snapshot") as cursor:
+                yield from cursor.execute(query, (patterns, json.dumps(dict(claims), default=str)))
+        else:
+            for stream, event, data in source(self._conn, patterns, claims):
+                yield stream, event, json.dumps(data, ensure_ascii=False, allow_nan=False)
+            if self._conn.info.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
+                raise Error("its callback ended the transaction, or hid a failure in it.")
+
+    def _going_back_from(self, newest: Entry) -> Iterator[Entry]:
+        yield newest
+        queue, until = newest.cursor.queue, newest.cursor.position - 1
+        alone = Selection(queue, frozenset([newest.stream]), ())
+        for page in queries.pages_back(self._conn, alone, until):
+            yield from page.entries
+
+    def _through_head(self, selection: Selection) -> Iterator[Entry]:
+        cursors, queue, until = self.snapshot.cursors, selection.queue, None
+        while until is None or cursors[queue].position < until:
+            page = queries.read_page(self._conn, Read(queue, cursors[queue], until, selection))
+            if page.problem:
+                raise Unavailable("events were removed while a snapshot was taken. Try again.")
+            yield from page.entries
+            cursors[queue], until = page.reached, until or page.head.position
+
+    def _is_sent(self, entry: Entry) -> bool:
+        if not self._subscription.passes_filters(entry):
+            return False
+        self.snapshot.personal |= entry.rules.personal
+        return self._viewer.sees(entry)
+
+    def _write(self, frame: bytes) -> None:
+        self.snapshot.frames.write(frame)
+        self.snapshot.events += 1
+        if self.snapshot.frames.tell() > MAX_BYTES:
+            raise Error("it is over the limit of 1 GiB. Subscribe to less.")
