@@ -3,17 +3,17 @@
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from pgwake.errors import Error
 from pgwake_cli import queues
 from pgwake_cli.json_lines import check_json
 from pgwake_cli.options import Dsn, Host, Port
 from pgwake_cli.publish import publish_lines, publish_one, spooled_lines
+from pgwake_cli.serve import serve
 from pgwake_cli.tail import tail as print_events
 from pgwake_cli.target import connection, database
 
@@ -82,70 +82,7 @@ def migrate(
     print("The pgwake schema is up to date.")
 
 
-@app.command()
-def serve(
-    dsn: Dsn = None,
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-    workers: Annotated[int, Option(envvar="PGWAKE_WORKERS", min=1, help="Processes.")] = 1,
-    public: Annotated[
-        list[str] | None,
-        Option(envvar="PGWAKE_PUBLIC", help="A pattern that anyone may read. Repeatable."),
-    ] = None,
-    heartbeat: Annotated[
-        float, Option(envvar="PGWAKE_HEARTBEAT", help="Seconds between heartbeats.")
-    ] = 15,
-    poll_interval: Annotated[
-        float, Option(envvar="PGWAKE_POLL_INTERVAL", help="Seconds between safety polls.")
-    ] = 1,
-    read_limit: Annotated[
-        int, Option(envvar="PGWAKE_READ_LIMIT", help="Events in one read of the log.")
-    ] = 500,
-    pool_size: Annotated[
-        int, Option(envvar="PGWAKE_POOL_SIZE", help="Database connections for reads, a worker.")
-    ] = 4,
-    listen_dsn: Annotated[
-        str | None,
-        Option(envvar="PGWAKE_LISTEN_DSN", help="A direct connection, if the DSN is a pooler."),
-    ] = None,
-    max_connections: Annotated[
-        int | None,
-        Option(envvar="PGWAKE_MAX_CONNECTIONS", help="Streams a worker, within the file limit."),
-    ] = None,
-    stall_timeout: Annotated[
-        float,
-        Option(envvar="PGWAKE_STALL_TIMEOUT", help="Seconds for which a client may read nothing."),
-    ] = 30,
-) -> None:
-    """Stream events to browsers at /events."""
-    from pgwake_web import server
-    from pgwake_web.settings import Settings
-
-    try:
-        settings = Settings(
-            dsn="",
-            public=tuple(public or ()),
-            heartbeat=heartbeat,
-            poll_interval=poll_interval,
-            read_limit=read_limit,
-            pool_size=pool_size,
-            listen_dsn=listen_dsn,
-            max_connections=max_connections,
-            stall_timeout=stall_timeout,
-        )
-    except Error as error:
-        raise BadParameter(str(error)) from None
-
-    def announce() -> None:
-        address = f"[{host}]" if ":" in host else host
-        print(f"Serving http://{address}:{sock.getsockname()[1]}/events", file=sys.stderr)
-        if not public:
-            print("No stream can be read yet: pass --public PATTERN.", file=sys.stderr)
-
-    with server.bind(host, port) as sock, database(dsn) as target:
-        with connection(target):
-            pass  # A wrong DSN or a missing schema should stop the start, not fill the log.
-        server.serve(replace(settings, dsn=target), sock, workers=workers, on_started=announce)
+app.command()(serve)
 
 
 @app.command()

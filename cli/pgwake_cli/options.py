@@ -16,3 +16,5 @@ Host = Annotated[str, Option(envvar="PGWAKE_HOST", help="The address to listen o
 Port = Annotated[
     int, Option(envvar="PGWAKE_PORT", min=0, max=65535, help="The port. 0 picks a free one.")
 ]
+Audience = Annotated[str | None, Option(envvar="PGWAKE_AUDIENCE", help='The "aud" of tokens.')]
+Issuer = Annotated[str | None, Option(envvar="PGWAKE_ISSUER", help='The "iss" of tokens.')]

@@ -4,6 +4,7 @@ from pgwake.errors import Error, Resync
 from pgwake.event import Event
 from pgwake.publishing import apublish, apublish_text, current_cursor, publish, publish_text
 from pgwake.subscribing import subscribe
+from pgwake.tokens import token
 
 __all__ = [
     "Error",
@@ -15,4 +16,5 @@ __all__ = [
     "publish",
     "publish_text",
     "subscribe",
+    "token",
 ]

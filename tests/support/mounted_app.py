@@ -2,12 +2,22 @@
 
 import json
 import os
+from pkgutil import resolve_name
 
 from fastapi import FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
 from pgwake_web import create_app
 
+settings = json.loads(os.environ["MOUNTED_SETTINGS"])
+if "authorize" in settings:
+    settings["authorize"] = resolve_name(settings["authorize"])
+for kind in settings.keys() & {"audience_filters", "snapshots"}:
+    settings[kind] = {
+        name: resolve_name(source) if ":" in source else source
+        for name, source in settings[kind].items()
+    }
+
 app = FastAPI()
 app.add_middleware(GZipMiddleware, minimum_size=1)
-app.mount("/live", create_app(**json.loads(os.environ["MOUNTED_SETTINGS"])))
+app.mount("/live", create_app(**settings))

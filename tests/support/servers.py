@@ -27,13 +27,20 @@ def clean_environment(**extra):
 
 
 class Server:
-    """`pgwake serve` if `kind` is "serve"; if "mounted", `create_app` under plain uvicorn."""
+    """`pgwake serve` if `kind` is "serve"; if "mounted", `create_app` under plain uvicorn.
+
+    Settings have the names that `create_app` gives them. A callable is given as "module:name".
+    """
 
     def __init__(self, kind, env=None, **settings):
         env = dict(env or {})
         if kind == "serve":
             self.prefix = ""
             command = [*PGWAKE, "serve", "--port=0"]
+            for name in settings.keys() & {"secret", "previous_secret"}:
+                env[f"PGWAKE_{name.upper()}"] = settings.pop(name)
+            settings["cors_origin"] = settings.pop("cors_origins", [])
+            settings["snapshot"] = [f"{n}={f}" for n, f in settings.pop("snapshots", {}).items()]
             for name, value in settings.items():
                 values = value if isinstance(value, list) else [value]
                 command += [f"--{name.replace('_', '-')}={each}" for each in values]
@@ -41,7 +48,7 @@ class Server:
             self.prefix = "/live"
             command = [sys.executable, "-m", "uvicorn", "tests.support.mounted_app:app", "--port=0"]
             command += ["--no-access-log"]
-            env["MOUNTED_SETTINGS"] = json.dumps(settings)
+            env["MOUNTED_SETTINGS"] = json.dumps(settings, default=str)
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self._streams = []
         self.process = subprocess.Popen(
@@ -69,8 +76,15 @@ class Server:
     def url(self, path):
         return f"http://127.0.0.1:{self.port}{self.prefix}{path}"
 
-    def get(self, path):
-        return httpx.get(self.url(path), timeout=20, trust_env=False)
+    def get(self, path, **options):
+        return self.request("GET", path, **options)
+
+    def request(self, method, path, token=None, headers=None, **options):
+        bearer = {} if token is None else {"Authorization": f"Bearer {token}"}
+        headers = {**bearer, **(headers or {})}
+        # Without verify=False, each call would load the system's certificates.
+        options = {"timeout": 20, "trust_env": False, "verify": False, **options}
+        return httpx.request(method, self.url(path), headers=headers, **options)
 
     def open(self, stream=(), last_event_id=None, receive_buffer=None, query=None, **params):
         params = {"stream": stream, **params} if query is None else query

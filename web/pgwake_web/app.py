@@ -1,7 +1,8 @@
 """The routes."""
 
 import asyncio
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -9,15 +10,29 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from pgwake.audience import AudienceFilter
+from pgwake.snapshots import SnapshotCallback
 from pgwake_web.asgi import AsgiSink
+from pgwake_web.cors import Cors
 from pgwake_web.lifetime import Lifetime
-from pgwake_web.settings import Settings
+from pgwake_web.public_keys import read_pem
+from pgwake_web.settings import Authorize, Settings
 
 
 def create_app(
     dsn: str,
     *,
     public: Sequence[str] = (),
+    authorize: Authorize | None = None,
+    secret: str | bytes | None = None,
+    previous_secret: str | bytes | None = None,
+    public_key: str | Path | None = None,
+    jwks_url: str | None = None,
+    audience: str | None = None,
+    issuer: str | None = None,
+    cors_origins: Sequence[str] = (),
+    audience_filters: Mapping[str, AudienceFilter] | None = None,
+    snapshots: Mapping[str, str | SnapshotCallback] | None = None,
     heartbeat: float = Settings.heartbeat,
     poll_interval: float = Settings.poll_interval,
     read_limit: int = Settings.read_limit,
@@ -26,11 +41,25 @@ def create_app(
     max_connections: int | None = None,
     stall_timeout: float = Settings.stall_timeout,
 ) -> FastAPI:
-    """An ASGI app to mount in your own. Only streams that `public` covers can be read."""
+    """An ASGI app to mount in your own. A stream is read by a token, `authorize` or `public`."""
+    if secret is None:
+        secret = os.environ.get("PGWAKE_SECRET") or None
+    if previous_secret is None:
+        previous_secret = os.environ.get("PGWAKE_PREVIOUS_SECRET") or None
     return build_app(
         Settings(
             dsn=dsn,
             public=public,
+            authorize=authorize,
+            secret=secret,
+            previous_secret=previous_secret,
+            public_key=None if public_key is None else read_pem(public_key),
+            jwks_url=jwks_url,
+            audience=audience,
+            issuer=issuer,
+            cors_origins=cors_origins,
+            audience_filters=dict(audience_filters or {}),
+            snapshots=dict(snapshots or {}),
             heartbeat=heartbeat,
             poll_interval=poll_interval,
             read_limit=read_limit,
@@ -45,6 +74,8 @@ def create_app(
 def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
     lifetime = Lifetime(settings)
     app = FastAPI(title="pgwake", lifespan=lifetime.lifespan, openapi_url=None)
+    if settings.cors_origins:
+        app.add_middleware(Cors, settings.cors_origins)
 
     @app.get("/events")
     async def events() -> Response:

@@ -1,13 +1,22 @@
 """A server's settings."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pgwake.audience import AudienceFilter
+from starlette.requests import Request
+
+from pgwake.audience import AudienceFilter, Claims
 from pgwake.database import conninfo
-from pgwake.errors import Error
+from pgwake.errors import Error, quote
 from pgwake.patterns import Pattern
 from pgwake.snapshots import SnapshotCallback, check_registered
+from pgwake.tokens import secret_bytes
+from pgwake_web.cors import parse_origin
+from pgwake_web.public_keys import parse_pem
+
+Authorize = Callable[[Request], Claims | Awaitable[Claims | None] | None]
 
 _DAY = 86400
 _RANGES = {
@@ -34,17 +43,58 @@ class Settings:
     audience_filters: Mapping[str, AudienceFilter] = field(default_factory=dict)
     # By name: a SQL function's name, or a callback.
     snapshots: Mapping[str, str | SnapshotCallback] = field(default_factory=dict)
+    authorize: Authorize | None = None
+    secret: str | bytes | None = field(default=None, repr=False)
+    previous_secret: str | bytes | None = field(default=None, repr=False)
+    public_key: str | None = field(default=None, repr=False)  # PEM
+    jwks_url: str | None = None
+    audience: str | None = None
+    issuer: str | None = None
+    cors_origins: Sequence[str] = ()
+
+    @property
+    def has_keys(self) -> bool:
+        return any((self.secret, self.previous_secret, self.public_key, self.jwks_url))
 
     def __post_init__(self) -> None:
         conninfo(self.dsn)
         conninfo(self.listen_dsn or "")
-        if isinstance(self.public, str):
-            raise Error(f"public is a string. Pass a list of patterns: [{self.public!r}].")
+        for name, items in (("public", "patterns"), ("cors_origins", "origins")):
+            if isinstance(value := getattr(self, name), str):
+                raise Error(f"{name} is a string. Pass a list of {items}: [{value!r}].")
+        object.__setattr__(self, "cors_origins", tuple(map(parse_origin, self.cors_origins)))
         for pattern in self.public:
             Pattern.parse(pattern)
         check_registered(self.snapshots)
+        self._check_keys()
+        self._check_callbacks()
         for name, (lowest, highest) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not lowest <= value <= highest:
                 words = name.replace("_", " ")
                 raise Error(f"{words} cannot be {value}. Choose from {lowest} to {highest}.")
+
+    def _check_keys(self) -> None:
+        if self.secret is not None:
+            secret_bytes(self.secret, "the secret (PGWAKE_SECRET)")
+        if self.previous_secret is not None:
+            secret_bytes(self.previous_secret, "the previous secret (PGWAKE_PREVIOUS_SECRET)")
+        if self.public_key is not None:
+            parse_pem(self.public_key)
+        if self.jwks_url is not None and not re.fullmatch(
+            r"https?://[^\s/@]+(/\S*)?", self.jwks_url
+        ):
+            raise Error(
+                "the JWKS URL is malformed. "
+                "Give one such as https://login.example.com/.well-known/jwks.json."
+            )
+
+    def _check_callbacks(self) -> None:
+        if self.authorize is not None and not callable(self.authorize):
+            raise Error("authorize cannot be called. Pass a function of the request.")
+        for name, passes in self.audience_filters.items():
+            if not callable(passes) or inspect.iscoroutinefunction(passes):
+                raise Error(
+                    f"the audience filter {quote(name)} is not a plain function. "
+                    "Pass one of (claims, event) that is not async."
+                )

@@ -1,0 +1,119 @@
+"""`pgwake serve`."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from pgwake.errors import Error, quote
+from pgwake_cli.options import Audience, Dsn, Host, Issuer, Port
+from pgwake_cli.target import connection, database
+
+
+def serve(
+    dsn: Dsn = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, Option(envvar="PGWAKE_WORKERS", min=1, help="Processes.")] = 1,
+    public: Annotated[
+        list[str] | None,
+        Option(envvar="PGWAKE_PUBLIC", help="A pattern that anyone may read. Repeatable."),
+    ] = None,
+    public_key: Annotated[
+        Path | None,
+        Option(envvar="PGWAKE_PUBLIC_KEY", metavar="FILE", help="PEM keys that verify tokens."),
+    ] = None,
+    jwks_url: Annotated[
+        str | None, Option(envvar="PGWAKE_JWKS_URL", help="Where to fetch keys that verify tokens.")
+    ] = None,
+    audience: Audience = None,
+    issuer: Issuer = None,
+    cors_origin: Annotated[
+        list[str] | None,
+        Option(envvar="PGWAKE_CORS_ORIGIN", help="An origin whose pages may call. Repeatable."),
+    ] = None,
+    snapshot: Annotated[
+        list[str] | None,
+        Option(
+            envvar="PGWAKE_SNAPSHOT", metavar="NAME=SQL_FUNCTION", help="A snapshot. Repeatable."
+        ),
+    ] = None,
+    heartbeat: Annotated[
+        float, Option(envvar="PGWAKE_HEARTBEAT", help="Seconds between heartbeats.")
+    ] = 15,
+    poll_interval: Annotated[
+        float, Option(envvar="PGWAKE_POLL_INTERVAL", help="Seconds between safety polls.")
+    ] = 1,
+    read_limit: Annotated[
+        int, Option(envvar="PGWAKE_READ_LIMIT", help="Events in one read of the log.")
+    ] = 500,
+    pool_size: Annotated[
+        int, Option(envvar="PGWAKE_POOL_SIZE", help="Database connections for reads, a worker.")
+    ] = 4,
+    listen_dsn: Annotated[
+        str | None,
+        Option(envvar="PGWAKE_LISTEN_DSN", help="A direct connection, if the DSN is a pooler."),
+    ] = None,
+    max_connections: Annotated[
+        int | None,
+        Option(envvar="PGWAKE_MAX_CONNECTIONS", help="Streams a worker, within the file limit."),
+    ] = None,
+    stall_timeout: Annotated[
+        float,
+        Option(envvar="PGWAKE_STALL_TIMEOUT", help="Seconds for which a client may read nothing."),
+    ] = 30,
+) -> None:
+    """Stream events to browsers at /events. PGWAKE_SECRET verifies HS256 tokens."""
+    from pgwake_web import server
+    from pgwake_web.public_keys import read_pem
+    from pgwake_web.settings import Settings
+
+    try:
+        settings = Settings(
+            dsn="",
+            public=tuple(public or ()),
+            secret=os.environ.get("PGWAKE_SECRET") or None,
+            previous_secret=os.environ.get("PGWAKE_PREVIOUS_SECRET") or None,
+            public_key=None if public_key is None else read_pem(public_key),
+            jwks_url=jwks_url,
+            audience=audience,
+            issuer=issuer,
+            cors_origins=tuple(cors_origin or ()),
+            snapshots=_snapshots(snapshot or []),
+            heartbeat=heartbeat,
+            poll_interval=poll_interval,
+            read_limit=read_limit,
+            pool_size=pool_size,
+            listen_dsn=listen_dsn,
+            max_connections=max_connections,
+            stall_timeout=stall_timeout,
+        )
+    except Error as error:
+        raise BadParameter(str(error)) from None
+
+    def announce() -> None:
+        address = f"[{host}]" if ":" in host else host
+        print(f"Serving http://{address}:{sock.getsockname()[1]}/events", file=sys.stderr)
+        if not public and not settings.has_keys:
+            fix = "pass --public PATTERN, or set PGWAKE_SECRET for tokens"
+            print(f"No stream can be read yet: {fix}.", file=sys.stderr)
+
+    with server.bind(host, port) as sock, database(dsn) as target:
+        with connection(target):
+            pass  # A wrong DSN or a missing schema should stop the start, not fill the log.
+        server.serve(replace(settings, dsn=target), sock, workers=workers, on_started=announce)
+
+
+def _snapshots(options: list[str]) -> dict[str, str]:
+    functions: dict[str, str] = {}
+    for option in options:
+        name, equals, function = option.partition("=")
+        if not equals or functions.setdefault(name, function) != function:
+            raise Error(
+                f"--snapshot cannot be {quote(option)}. "
+                "Give each name once, as in orders=shop.open_orders."
+            )
+    return functions

@@ -1,0 +1,186 @@
+"""Who is asking, and what they may do."""
+
+import inspect
+import logging
+import time
+import traceback
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request, cookie_parser
+from starlette.types import Scope
+
+from pgwake.audience import Claims
+from pgwake.errors import Error, Unavailable, quote
+from pgwake.patterns import Pattern
+from pgwake.tokens import check_claims
+from pgwake_web.refusal import Headers, Refusal
+from pgwake_web.settings import Authorize, Settings
+from pgwake_web.verifier import InvalidToken, Verifier
+
+logger = logging.getLogger("pgwake")
+
+_COOKIE = "pgwake_token"
+_NO_CLAIMS: Claims = MappingProxyType({})
+_SEND_A_TOKEN = 'Send one as "Authorization: Bearer TOKEN": a cookie alone never allows a write.'
+
+
+class _Permission(NamedTuple):
+    everything: bool
+    patterns: list[Pattern]
+
+    @classmethod
+    def of(cls, patterns: Iterable[str]) -> "_Permission":
+        texts = set(patterns)
+        return cls("*" in texts, [Pattern.parse(text) for text in texts])
+
+    def covers(self, wanted: Pattern) -> bool:
+        return self.everything or any(pattern.covers(wanted) for pattern in self.patterns)
+
+
+class Identity:
+    __slots__ = ("_public", "anonymous", "claims", "expires_at")
+
+    def __init__(self, claims: Claims | None, public: _Permission) -> None:
+        self.anonymous = claims is None
+        self.claims: Claims = _NO_CLAIMS if claims is None else claims
+        self.expires_at: float | None = self.claims.get("exp")
+        self._public = public
+
+    def require(self, claim: Literal["subscribe", "publish"], patterns: Iterable[Pattern]) -> None:
+        """Each pattern must lie wholly inside one that is allowed."""
+        if claim == "publish" and self.anonymous:
+            raise _unauthorized(f'this needs a token with the claim "publish". {_SEND_A_TOKEN}')
+        if claim == "subscribe":
+            patterns = [pattern for pattern in patterns if not self._public.covers(pattern)]
+            if not patterns:
+                return
+        granted = _Permission.of(self.claims.get(claim) or ())
+        for pattern in patterns:
+            if self.anonymous:
+                raise _unauthorized(
+                    f"{quote(str(pattern))} is not public. Send a token, ask for less, or cover it "
+                    "with a pattern in the server's --public (in create_app: public=[...])."
+                )
+            if not granted.covers(pattern):
+                raise _forbidden(
+                    f'{quote(str(pattern))} is not inside any pattern of the claim "{claim}". '
+                    "Ask for less, or get a token that covers it."
+                )
+
+    def require_admin(self) -> None:
+        if self.anonymous:
+            raise _unauthorized(f'this needs a token with the claim "admin". {_SEND_A_TOKEN}')
+        if self.claims.get("admin") is not True:
+            raise _forbidden('this needs the claim "admin". Get a token that has it.')
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._public = _Permission.of(settings.public)
+        self._anonymous = Identity(None, self._public)
+        self._verifier = Verifier(settings)
+        self._authorize = settings.authorize
+        # An app with a callback and no keys may well have bearer tokens of its own.
+        self._takes_tokens = settings.has_keys or settings.authorize is None
+        self._reported: set[str] = set()
+
+    def identify_now(self, token: str | None, headers: Headers) -> Identity | None:
+        """`identify` for a read, without I/O. None if it would have to wait."""
+        if self._authorize is not None:
+            return None
+        if (token := _presented(token, headers, write=False)) is None:
+            return self._anonymous
+        try:
+            claims = self._verifier.verify_now(token)
+        except InvalidToken as error:
+            raise _unauthorized(str(error)) from None
+        return None if claims is None else self._identity(claims)
+
+    async def identify(
+        self, token: str | None, headers: Headers, scope: Scope | None, write: bool = False
+    ) -> Identity:
+        """`token` is the query parameter. Raises Refusal, or Unavailable if it cannot tell now."""
+        headers = list(headers)
+        if self._authorize is not None and not (write and _could_be_forged(headers)):
+            request = Request(scope or {"type": "http", "headers": headers, "query_string": b""})
+            if (claims := await self._ask(self._authorize, request)) is not None:
+                return self._identity(claims)
+        if not self._takes_tokens or (token := _presented(token, headers, write)) is None:
+            return self._anonymous
+        try:
+            return self._identity(await self._verifier.verify(token))
+        except InvalidToken as error:
+            raise _unauthorized(str(error)) from None
+
+    def _identity(self, claims: Claims) -> Identity:
+        try:
+            check_claims(claims)
+        except Error as error:
+            raise _unauthorized(str(error)) from None
+        identity = Identity(claims, self._public)
+        if identity.expires_at is not None and identity.expires_at <= time.time():
+            raise _unauthorized("the token has expired. Get a new one.")
+        return identity
+
+    async def _ask(self, authorize: Authorize, request: Request) -> Claims | None:
+        answer: Any
+        try:
+            if inspect.iscoroutinefunction(authorize):
+                answer = authorize(request)
+            else:
+                answer = await run_in_threadpool(authorize, request)
+            if inspect.isawaitable(answer):
+                answer = await answer
+        except Exception as error:
+            if isinstance(error, HTTPException) and error.status_code in (401, 403):
+                refuse = _unauthorized if error.status_code == 401 else _forbidden
+                raise refuse(str(error.detail)) from None
+            # Its message is left out, as it may well quote a credential.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            what = f"raised {type(error).__name__} at {place.filename}:{place.lineno}"
+            raise self._failure(what) from None
+        if answer is None:
+            return None
+        if not isinstance(answer, Mapping):
+            raise self._failure(f"returned a {type(answer).__name__}, not a dict of claims or None")
+        sub = answer.get("sub")
+        is_key = type(sub) is int or isinstance(sub, UUID)
+        return {**answer, "sub": str(sub)} if is_key else dict(answer)
+
+    def _failure(self, what: str) -> Unavailable:
+        if what not in self._reported:
+            self._reported.add(what)
+            logger.error("the authorize callback %s", what)
+        return Unavailable("the authorize callback failed. The server's log says where.")
+
+
+def _presented(parameter: str | None, headers: Headers, write: bool) -> str | None:
+    cookie = None
+    for name, value in headers:
+        if name == b"authorization":
+            scheme, _, credentials = value.decode("latin-1").partition(" ")
+            if scheme.lower() == "bearer":
+                return credentials.strip()
+        elif name == b"cookie" and not write and _COOKIE.encode() in value:
+            cookie = cookie_parser(value.decode("latin-1")).get(_COOKIE) or cookie
+    return parameter or cookie
+
+
+def _could_be_forged(headers: Headers) -> bool:
+    """Another site can make a browser send cookies, but not these headers without a preflight."""
+    names = {name for name, _ in headers}
+    return b"cookie" in names and names.isdisjoint((b"authorization", b"x-requested-with"))
+
+
+def _unauthorized(detail: str) -> Refusal:
+    return Refusal(HTTPStatus.UNAUTHORIZED, "unauthorized", detail)
+
+
+def _forbidden(detail: str) -> Refusal:
+    return Refusal(HTTPStatus.FORBIDDEN, "forbidden", detail)
