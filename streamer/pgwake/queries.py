@@ -71,9 +71,14 @@ def latest(conn: Connection, selection: Selection, head: Cursor) -> Iterator[Ent
 
 
 def ended(conn: Connection, selection: Selection, head: Cursor) -> frozenset[str]:
-    """The selected streams whose newest event is final."""
-    arguments = selection.queue, [*selection.streams], head.position
-    return frozenset(fetch_row(conn, "SELECT pgwake._ended(%s, %s, %s)", *arguments)[0])
+    """The selected streams whose newest event was final at `head`, and still is."""
+    query, queue = "SELECT pgwake._ended(%s, %s, %s)", selection.queue
+    (streams,) = fetch_row(conn, query, queue, [*selection.streams], head.position)
+    if streams:
+        # A client that is told "finished" never comes back, so count what has only just committed.
+        sequence(conn, queue)
+        (streams,) = fetch_row(conn, query, queue, streams, 1 << 62)
+    return frozenset(streams)
 
 
 def _entry(log: Cursor, row: TupleRow) -> Entry:

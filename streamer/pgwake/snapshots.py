@@ -1,11 +1,13 @@
 """Taking a snapshot: the state, written as frames, and the cursors from which events follow it."""
 
 import json
+import logging
 import re
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import sql
@@ -19,6 +21,8 @@ from pgwake.log import Entry, Read
 from pgwake.patterns import Pattern, Selection
 from pgwake.subscription import Subscription
 
+logger = logging.getLogger("pgwake")
+
 Row = tuple[str, str | None, Any]  # stream, event, data
 SnapshotCallback = Callable[[Connection, list[str], Claims], Iterable[Row]]
 
@@ -27,6 +31,7 @@ MAX_BYTES = 1 << 30
 TIMEOUT = "30s"  # For each statement.
 
 _IN_MEMORY_BYTES = 256 << 10
+_CHUNK_BYTES = 64 << 10
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _FUNCTION = re.compile(r"\w+(\.\w+)?")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
@@ -38,18 +43,35 @@ class Wanted(NamedTuple):
     viewer: Viewer
 
 
-@dataclass
-class Snapshot:
-    frames: IO[bytes] = field(
-        default_factory=lambda: tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)
-    )  # noqa: SIM115
-    events: int = 0
-    cursors: dict[str, Cursor] = field(default_factory=dict)
-    # It met an event that not everyone sees, so it is only for viewers like its own.
-    personal: bool = False
+class SnapshotFailed(Exception):
+    """The cause is in the log: it may say more than a subscriber should know."""
 
-    def __del__(self) -> None:
-        self.frames.close()
+
+class Snapshot:
+    """Its frames are kept in a temporary file, from which each subscriber reads at its own pace."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._chunk_starts = [0]
+        self.size = 0
+        self.events = 0
+        self.cursors: dict[str, Cursor] = {}
+        # What the events that it looked at asked of the viewer.
+        self.audiences: set[str] = set()
+        self.excluded: set[str] = set()
+        self.asked_a_filter = False
+
+    def write(self, frame: bytes) -> None:
+        if self.size - self._chunk_starts[-1] >= _CHUNK_BYTES:
+            self._chunk_starts.append(self.size)
+        self.size += self._file.write(frame)
+
+    def chunks(self) -> Iterator[bytes]:
+        """Whole frames each, so that a stream can be closed between any two."""
+        for start, end in pairwise([*self._chunk_starts, self.size]):
+            self._file.seek(start)
+            yield self._file.read(end - start)
 
 
 def check_registered(snapshots: Mapping[str, str | SnapshotCallback]) -> None:
@@ -82,7 +104,12 @@ def take(conn: Connection, wanted: Wanted, source: str | SnapshotCallback | None
         if source is None:
             taking.write_latest()
         else:
-            taking.write_rows(source)
+            try:
+                taking.write_rows(source)
+            except Exception as error:
+                if conn.closed or isinstance(error, SnapshotFailed):
+                    raise
+                raise taking.failure(f"{type(error).__name__}: {error}") from None
     if source is not None:
         taking.pass_reflected_events(seen)
     return taking.snapshot
@@ -93,7 +120,7 @@ class _Taking:
         self._conn = conn
         self._name, self._subscription, self._viewer = wanted
         self.snapshot = Snapshot()
-        self.snapshot.frames.write(frames.control("snapshot", SNAPSHOT_ID, name=self._name))
+        self.snapshot.write(frames.control("snapshot", SNAPSHOT_ID, name=self._name))
 
     def write_latest(self) -> None:
         for selection in self._subscription.selections:
@@ -165,11 +192,20 @@ class _Taking:
     def _is_sent(self, entry: Entry) -> bool:
         if not self._subscription.passes_filters(entry):
             return False
-        self.snapshot.personal |= entry.rules.personal
+        audience, exclude, _, _ = entry.rules
+        if audience is not None:
+            self.snapshot.audiences |= audience
+            self.snapshot.asked_a_filter |= any(name.startswith("filter:") for name in audience)
+        if exclude is not None:
+            self.snapshot.excluded.add(exclude)
         return self._viewer.sees(entry)
 
     def _write(self, frame: bytes) -> None:
-        self.snapshot.frames.write(frame)
+        self.snapshot.write(frame)
         self.snapshot.events += 1
-        if self.snapshot.frames.tell() > MAX_BYTES:
-            raise Error("it is over the limit of 1 GiB. Subscribe to less.")
+        if self.snapshot.size > MAX_BYTES:
+            raise self.failure("it is over the limit of 1 GiB")
+
+    def failure(self, cause: object) -> SnapshotFailed:
+        logger.error('the snapshot "%s" failed: %s', self._name, json.dumps(str(cause)))
+        return SnapshotFailed()

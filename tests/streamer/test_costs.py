@@ -5,9 +5,12 @@ import pytest
 from pgwake import queries
 from pgwake.cursor import Cursor, Start
 from pgwake.dispatch import messages as m
-from pgwake.dispatch.dispatcher import BATCH_EVENTS, MAX_UNFLUSHED, Dispatcher, Tuning
+from pgwake.dispatch.dispatcher import Dispatcher
+from pgwake.dispatch.outbox import MAX_UNFLUSHED
 from pgwake.dispatch.recent import Bounds
+from pgwake.dispatch.tuning import BATCH_EVENTS, Tuning
 from pgwake.patterns import parse_patterns, select
+from pgwake.subscription import Subscription
 from tests.support import sql
 from tests.support.sse import parse_all
 
@@ -46,7 +49,7 @@ class Bench:
 
 
 def connect(sink, pattern="a", since=""):
-    subscription = m.Subscription(select(parse_patterns(pattern.split())))
+    subscription = Subscription(select(parse_patterns(pattern.split())))
     return m.Connect(sink, "id", subscription, Start.parse([since]))
 
 
@@ -121,7 +124,7 @@ def test_different_subscriptions_share_the_bytes_of_a_common_stream(db):
     bench.run(*(connect(user, f"news user-{user}") for user in range(50)))
     bench.sends = []
     bench.publish("news", 1, 2)
-    assert (len(bench.sends), len({id(send.data) for send in bench.sends})) == (50, 1)
+    assert [len(send.sinks) for send in bench.sends] == [50]
 
 
 def test_a_live_event_does_not_wait_for_a_crowd_that_is_replaying(db):

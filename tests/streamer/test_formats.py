@@ -72,8 +72,8 @@ def test_repeating_what_the_client_sent_changes_nothing(since):
 @example("x\n\nevent: forged\nid: 1\ndata: y\n", None)
 def test_any_text_stays_data(text, event):
     entry = Entry(A1, 'quo"te', event, None, True, 5, json.dumps(text, ensure_ascii=False))
-    (plain,) = parse_all(frames.events([entry], enveloped=False, others=[B1]))
+    (plain,) = parse_all(frames.events(frames.tails([entry], enveloped=False), [B1]))
     assert (plain.id, plain.event, plain.data) == (f"{B1}~{A1}", event, re.sub("\r\n?", "\n", text))
-    (enveloped,) = parse_all(frames.events([entry], enveloped=True))
+    (enveloped,) = parse_all(frames.events(frames.tails([entry], enveloped=True)))
     assert (enveloped.id, enveloped.event) == (str(A1), None)
     assert [enveloped.json[key] for key in ("stream", "event", "data")] == ['quo"te', event, text]

@@ -22,11 +22,15 @@ from hypothesis.stateful import (
 from pgwake import queries
 from pgwake.cursor import Cursor, Start
 from pgwake.dispatch import messages as m
-from pgwake.dispatch.dispatcher import Dispatcher, Tuning
+from pgwake.dispatch.dispatcher import Dispatcher
+from pgwake.dispatch.outbox import Outbox
 from pgwake.dispatch.recent import Bounds, Recent
+from pgwake.dispatch.registry import Registry
+from pgwake.dispatch.tuning import Tuning
 from pgwake.errors import Unavailable
 from pgwake.log import Read
 from pgwake.patterns import parse_patterns, select
+from pgwake.subscription import Subscription
 from tests.support import sql
 from tests.support.sse import parse_all
 
@@ -194,6 +198,7 @@ class Interleavings(RuleBasedStateMachine):
         for delivery in self.handed_over.popleft():
             if isinstance(delivery, m.Flushed):
                 answers.append(delivery)
+            if isinstance(delivery, m.Flushed | m.Outdated):
                 continue
             sockets = delivery.sinks if isinstance(delivery, m.Send) else [delivery.sink]
             for socket in sockets:
@@ -242,7 +247,7 @@ class Interleavings(RuleBasedStateMachine):
         browser.owed_resyncs = browser.queues if start.invalid else set()
         floating = browser.queues - start.cursors.keys() if browser.since == "start" else set()
         browser.socket = Socket(browser, floating)
-        subscription = m.Subscription(select(parse_patterns(browser.patterns)))
+        subscription = Subscription(select(parse_patterns(browser.patterns)))
         self.tell(m.Connect(browser.socket, "id", subscription, start))
 
     @precondition(lambda self: self.browsers)
@@ -362,10 +367,15 @@ class Interleavings(RuleBasedStateMachine):
         self.tell(*(m.Disconnect(browser.socket) for browser in self.browsers))
         self.tick(10)
         assert not self.listening
-        fresh = Dispatcher(self.tuning, self.now)
-        assert vars(self.dispatcher._registry) == vars(fresh._registry)
-        ignored = {"_registry": None, "_examined": None}
-        assert vars(self.dispatcher) | ignored == vars(fresh) | ignored
+        assert state(self.dispatcher) == state(Dispatcher(self.tuning, self.now))
+
+
+def state(part):
+    return (
+        {k: state(v) for k, v in vars(part).items()}
+        if hasattr(part, "_outbox") or isinstance(part, Outbox | Registry)
+        else part
+    )
 
 
 def run(db, **options):

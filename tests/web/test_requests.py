@@ -43,7 +43,16 @@ def test_a_wrong_request_is_refused_with_the_fix(server, db):
         ("stream=Orders:1", 400, "bad_pattern", "not a valid queue name"),
         ("&".join(f"stream={n}" for n in range(101)), 400, "bad_pattern", "limit of 100"),
         ("stream=a&envelope=maybe", 400, "bad_parameter", "true or false"),
-        ("stream=a&snapshot=latest", 400, "bad_parameter", '"snapshot"'),
+        ("stream=a&presence=true", 400, "bad_parameter", '"presence"'),
+        ("stream=a&snapshot=latest&last=1", 400, "bad_parameter", "only one"),
+        ("stream=a&snapshot=nope", 404, "missing_snapshot", "Register it"),
+        ("stream=a&last=10001", 400, "bad_parameter", "limit of 10,000"),
+        ("stream=a&last=-1", 400, "bad_parameter", "limit of 10,000"),
+        ("stream=a&tag=eu", 400, "bad_parameter", "KEY:VALUE"),
+        ("stream=a&delta=true", 400, "bad_parameter", "envelope=true"),
+        ("stream=a&on_lag=skip", 400, "bad_parameter", "catch_up or drop"),
+        ("stream=orders:1&last=1", 404, "missing_queue", "pgwake queue create orders"),
+        ("stream=orders:1&snapshot=latest", 404, "missing_queue", "pgwake queue create orders"),
         ("stream=a&stream=orders:1", 404, "missing_queue", "pgwake queue create orders"),
     ]:
         answer = refusal(server.open(query=query))

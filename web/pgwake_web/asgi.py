@@ -6,7 +6,6 @@ from collections import deque
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from pgwake.dispatch.messages import Blocked, Writable
 from pgwake_web.hub import Hub
 from pgwake_web.refusal import Refusal
 from pgwake_web.sink import STREAM_HEADERS
@@ -35,7 +34,7 @@ class AsgiSink(Response):
         self._news.set()
         if self._unsent_bytes > _HIGH_WATER and not self.blocked:
             self.blocked = True
-            self._hub.tell(Blocked(self))
+            self._hub.socket_changed(self)
 
     def close(self) -> None:
         self._closing = True
@@ -46,7 +45,7 @@ class AsgiSink(Response):
         self.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._hub.accept(self, scope["query_string"], scope["headers"])
+        self._hub.accept(self, scope["query_string"], scope["headers"], scope)
         responding = asyncio.create_task(self._respond(send))
         listening = asyncio.create_task(_until_disconnect(receive))
         try:
@@ -64,7 +63,7 @@ class AsgiSink(Response):
 
     async def _respond(self, send: Send) -> None:
         await self._news.wait()
-        if refusal := self._refusal:
+        if (refusal := self._refusal) and not self._unsent:
             status, headers, last = refusal.status.value, refusal.headers, refusal.body
         else:
             status, headers, last = 200, list(STREAM_HEADERS), b""
@@ -76,7 +75,7 @@ class AsgiSink(Response):
                 await self._send_next(send)
             if self.blocked:
                 self.blocked = False
-                self._hub.tell(Writable(self))
+                self._hub.socket_changed(self)
         await send({"type": "http.response.body", "body": last})
 
     async def _send_next(self, send: Send) -> None:

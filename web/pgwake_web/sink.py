@@ -15,8 +15,8 @@ STREAM_HEADERS = [
 class Sink(Protocol):
     """No method blocks, and none fails on a connection that has gone.
 
-    A sink tells the hub when it becomes `Blocked`, and when it is `Writable` again. It gives up
-    on a client that accepts nothing for the stall timeout. When it ends, it calls `hub.release`.
+    A sink calls `hub.socket_changed` whenever `blocked` changes. It gives up on a
+    client that accepts nothing for the stall timeout. When it ends, it calls `hub.release`.
     """
 
     blocked: bool
@@ -28,4 +28,4 @@ class Sink(Protocol):
         """End the response once everything is sent."""
 
     def refuse(self, refusal: Refusal) -> None:
-        """Answer with an error. Nothing has been written."""
+        """Answer with an error. If the stream has begun, end it: the client will ask again."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from pgwake.dispatch.messages import Blocked, Writable
+from pgwake_web.cors import cors_headers
 from pgwake_web.hub import Hub
 from pgwake_web.refusal import Headers, Refusal
 from pgwake_web.sink import STREAM_HEADERS
@@ -20,32 +20,30 @@ _FAREWELL_SECONDS = 1
 
 
 def _head(status: HTTPStatus, headers: Headers) -> bytes:
+    """The body ends when the connection does. Without chunks, all clients get the same bytes."""
     lines = [b"HTTP/1.1 %d %s" % (status, status.phrase.encode())]
     lines += [b"%s: %s" % header for header in headers]
     return b"\r\n".join([*lines, b"connection: close", b"", b""])
 
 
-# The body ends when the connection does. Without chunks, every client gets the very same bytes.
-_STREAM_HEAD = _head(HTTPStatus.OK, STREAM_HEADERS)
-
-
 class SocketSink(asyncio.Protocol):
-    __slots__ = ("_connections", "_hub", "_started", "_timer", "_transport", "blocked")
+    __slots__ = ("_connections", "_cors", "_hub", "_timer", "_transport", "blocked")
 
-    def __init__(self, hub: Hub, transport: asyncio.Transport, connections: set[Any]) -> None:
+    def __init__(
+        self, hub: Hub, transport: asyncio.Transport, connections: set[Any], cors: Headers
+    ) -> None:
         self._hub = hub
         self._transport = transport
         self._connections = connections  # uvicorn's, which it waits on at shutdown.
-        self._started = False
+        self._cors: Headers | None = cors  # None once the head has been sent.
         self._timer: asyncio.TimerHandle | None = None
         self.blocked = False
         connections.add(self)
         transport.set_protocol(self)
 
     def write(self, data: bytes) -> None:
-        if not self._started:
-            self._started = True
-            data = _STREAM_HEAD + data
+        if self._cors is not None:
+            data, self._cors = _head(HTTPStatus.OK, [*STREAM_HEADERS, *self._cors]) + data, None
         if not self._transport.is_closing():
             self._transport.write(data)
 
@@ -55,18 +53,19 @@ class SocketSink(asyncio.Protocol):
             self._watch()
 
     def refuse(self, refusal: Refusal) -> None:
-        self._started = True
-        self.write(_head(refusal.status, refusal.headers) + refusal.body)
+        if self._cors is not None:
+            head, self._cors = _head(refusal.status, [*refusal.headers, *self._cors]), None
+            self.write(head + refusal.body)
         self.close()
 
     def pause_writing(self) -> None:
         self.blocked = True
-        self._hub.tell(Blocked(self))
+        self._hub.socket_changed(self)
         self._watch()
 
     def resume_writing(self) -> None:
         self.blocked = False
-        self._hub.tell(Writable(self))
+        self._hub.socket_changed(self)
         if not self._transport.is_closing():
             self._cancel_timer()
 
@@ -115,7 +114,8 @@ class EventsProtocol(HttpToolsProtocol):
         self._unset_keepalive_if_required()
         self.connections.discard(self)
         hub: Hub = self.app_state["pgwake_hub"]
-        hub.accept(SocketSink(hub, self.transport, self.connections), query, self.headers)
+        cors = cors_headers(hub.settings.cors_origins, self.headers)
+        hub.accept(SocketSink(hub, self.transport, self.connections, cors), query, self.headers)
 
     def on_body(self, body: bytes) -> None:
         if not self._handed_over:

@@ -1,35 +1,49 @@
-"""One connection, as the dispatcher knows it."""
+"""One connection, as the dispatcher knows it, and the frames that are for it alone."""
 
-from dataclasses import dataclass, field
+from itertools import groupby
 
-from pgwake.cursor import Cursor, Start
-from pgwake.dispatch.messages import Sink, Subscription
-from pgwake.dispatch.registry import Group
-from pgwake.log import Page
-from pgwake.patterns import Selection
+from pgwake import frames
+from pgwake.cursor import Cursor, join
+from pgwake.deltas import Bases
+from pgwake.dispatch.backlog import Backlog
+from pgwake.dispatch.messages import Connect
+from pgwake.log import Entry, Page
 
 
-@dataclass(slots=True, eq=False)
 class Client:
-    """It is opening (no cursors, no group), catching up (cursors) or live (a group)."""
+    """It is opening (no cursors yet), catching up (cursors) or live."""
 
-    sink: Sink
-    connection_id: str
-    subscription: Subscription
-    start: Start
-    # The scan cursors: in each queue, the last position examined for it, whether sent or not.
-    cursors: dict[str, Cursor] = field(default_factory=dict)
-    group: Group | None = None
-    # Queues whose cursor is only our last sight of the oldest position. If that has moved on,
-    # the client has missed nothing that it asked for.
-    at_oldest: frozenset[str] = frozenset()
-    page: Page | None = None  # Read for it, and not yet sent.
-    resumed: bool = False
-    ready: bool = False  # pgwake.ready has been sent.
-    blocked: bool = False  # It waits for Writable.
-    reading: bool = False  # It waits for a read.
-    gone: bool = False
-    sent: int = 0  # While it is live, its group's count is to be added.
+    __slots__ = (
+        *("sink", "connection_id", "subscription", "start", "viewer", "drops", "has_snapshot"),
+        *("sent", "dropped", "cursors", "forgiven", "page", "backlog", "bases", "resumed"),
+        *("live", "ready", "blocked", "reading", "reads_alone", "gone"),
+    )
+
+    def __init__(self, connect: Connect) -> None:
+        self.sink = connect.sink
+        self.connection_id = connect.connection_id
+        self.subscription = connect.subscription
+        self.start = connect.start
+        self.viewer = connect.viewer
+        self.drops = connect.drops
+        self.has_snapshot = connect.has_snapshot
+        self.sent = connect.sent  # While it is live, its group's count is to be added.
+        self.dropped = connect.dropped
+        # The scan cursors: in each queue, the last position examined for it, whether sent or not.
+        self.cursors: dict[str, Cursor] = {}
+        # By queue, the revision of the log up to which removals are no loss to it.
+        self.forgiven = dict(connect.placed)
+        self.page: Page | None = None  # Read for it, and not yet sent.
+        self.backlog: Backlog | None = None
+        self.bases: Bases | None = None
+        self.forget_bases()
+        self.resumed = not connect.placed and all(q in self.start.cursors for q in self.queues)
+        self.live = False
+        self.ready = False  # pgwake.ready has been sent.
+        self.blocked = False  # It waits for Writable.
+        self.reading = False  # It waits for a read.
+        self.reads_alone = False  # A read of all streams met a loss, which may not be its own.
+        self.gone = False
 
     @property
     def queues(self) -> list[str]:
@@ -37,7 +51,55 @@ class Client:
 
     @property
     def opening(self) -> bool:
-        return self.group is None and not self.cursors
+        return not self.live and not self.cursors
 
-    def selection(self, queue: str) -> Selection:
-        return next(s for s in self.subscription.selections if s.queue == queue)
+    @property
+    def id(self) -> str:
+        """Unless it is live: the cursor from which it would resume now."""
+        if self.backlog is not None:
+            return self.backlog.told
+        return join(self.cursors.values()) or self.start.as_sent
+
+    def forget_bases(self) -> None:
+        self.bases = Bases() if self.subscription.delta else None
+
+    def advance(self, entries: list[Entry], reached: Cursor) -> bytes:
+        """Move a scan cursor past these entries. Returns the frames of those that it is sent."""
+        subscription, selection = self.subscription, self.subscription.selection(reached.queue)
+        wanted = [
+            entry
+            for entry in entries
+            if selection.matches(entry.stream)
+            and not entry.rules.transient
+            and subscription.passes_filters(entry)
+            and self.viewer.sees(entry)
+        ]
+        self.cursors[reached.queue] = reached
+        if self.backlog is None:
+            return self._frames(wanted, self.cursors)
+        self.backlog.add(wanted)
+        return b""
+
+    def flush_backlog(self) -> bytes:
+        """The count of what was dropped, and then what was kept."""
+        backlog, self.backlog = self.backlog, None
+        if backlog is None:
+            return b""
+        parts = []
+        if backlog.dropped:
+            self.dropped += backlog.dropped
+            self.forget_bases()
+            cursor = join(backlog.cursors.values())
+            parts.append(frames.control("dropped", cursor, count=backlog.dropped))
+        for queue, run in groupby(backlog.entries, lambda entry: entry.cursor.queue):
+            entries = list(run)
+            parts.append(self._frames(entries, backlog.cursors))
+            backlog.cursors[queue] = entries[-1].cursor
+        return b"".join(parts)
+
+    def _frames(self, entries: list[Entry], cursors: dict[str, Cursor]) -> bytes:
+        if not entries:
+            return b""
+        self.sent += len(entries)
+        others = [cursor for queue, cursor in cursors.items() if queue != entries[0].cursor.queue]
+        return frames.events(frames.tails(entries, self.subscription.envelope, self.bases), others)

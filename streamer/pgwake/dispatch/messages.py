@@ -1,23 +1,20 @@
 """What the dispatcher is told, and what it asks to have done."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+from pgwake.audience import Viewer
 from pgwake.cursor import Cursor, Start
 from pgwake.errors import Error, MissingQueue
+from pgwake.frames import CloseReason
 from pgwake.log import Page, Read
 from pgwake.patterns import Selection
+from pgwake.subscription import Subscription
 
 # The web layer's handle on a connection. The dispatcher only hashes it and hands it back.
 Sink: TypeAlias = Any
-
-
-class Subscription(NamedTuple):
-    """What a connection is sent. Live connections with equal subscriptions get the same bytes."""
-
-    selections: tuple[Selection, ...]
-    envelope: bool = False
 
 
 class Connect(NamedTuple):
@@ -25,10 +22,25 @@ class Connect(NamedTuple):
     connection_id: str
     subscription: Subscription
     start: Start
+    viewer: Viewer = Viewer()
+    drops: bool = False  # When it falls behind, it skips the oldest events.
+    has_snapshot: bool = False  # A resync is answered with a Restart.
+    # The queues whose cursors in `start` the server chose, for `last` or after a snapshot, each
+    # with the revision of the log up to which removals do not matter.
+    placed: Mapping[str, int] = MappingProxyType({})
+    sent: int = 0  # The connection's totals so far.
+    dropped: int = 0
 
 
 class Disconnect(NamedTuple):
     sink: Sink
+
+
+class End(NamedTuple):
+    """Close the connection, telling it why."""
+
+    sink: Sink
+    reason: CloseReason
 
 
 class Blocked(NamedTuple):
@@ -50,7 +62,7 @@ class Flushed(NamedTuple):
 
 
 class Wake(NamedTuple):
-    """A queue's log may have changed. If `head` is known and is no news, nothing is read."""
+    """A queue's log may have changed. If what it says of the log is no news, nothing is read."""
 
     queue: str
     head: Cursor | None = None
@@ -69,6 +81,19 @@ class ReadDone(NamedTuple):
     result: Page | Error
 
 
+class FindEnded(NamedTuple):
+    """Find which of these streams had ended at this head, and have not been reopened."""
+
+    asker: Hashable
+    selection: Selection
+    head: Cursor
+
+
+class EndedFound(NamedTuple):
+    request: FindEnded
+    result: frozenset[str] | Error
+
+
 class Tick(NamedTuple):
     now: float
 
@@ -78,7 +103,17 @@ class Stop(NamedTuple):
 
 
 Message: TypeAlias = (
-    Connect | Disconnect | Blocked | Writable | Flushed | Wake | ReadDone | Tick | Stop
+    Connect
+    | Disconnect
+    | End
+    | Blocked
+    | Writable
+    | Flushed
+    | Wake
+    | ReadDone
+    | EndedFound
+    | Tick
+    | Stop
 )
 
 
@@ -104,11 +139,26 @@ class Refuse(NamedTuple):
     error: MissingQueue
 
 
-Delivery: TypeAlias = Send | Close | Refuse | Flushed
+class Restart(NamedTuple):
+    """The dispatcher has let go of this connection. Send it a new snapshot, then connect it."""
+
+    sink: Sink
+    sent: int
+    dropped: int
+
+
+class Outdated(NamedTuple):
+    """Events may have been removed from this queue, so no snapshot of it may be used again."""
+
+    queue: str
+
+
+Delivery: TypeAlias = Send | Close | Refuse | Restart | Outdated | Flushed
 
 
 @dataclass(slots=True)
 class Effects:
     deliveries: list[Delivery] = field(default_factory=list)  # To be done in order.
-    reads: list[LogRead] = field(default_factory=list)  # Each is answered by a ReadDone.
+    # Each is answered by a ReadDone or an EndedFound.
+    reads: list[LogRead | FindEnded] = field(default_factory=list)
     listen: dict[str, bool] = field(default_factory=dict)  # By queue. True is answered by a Wake.

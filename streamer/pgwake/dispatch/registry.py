@@ -1,20 +1,11 @@
 """The registry of live connections, in which matching costs by matches, not by subscribers."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 
-from pgwake.dispatch.messages import Sink, Subscription
+from pgwake.dispatch.group import Group
 from pgwake.log import Entry
 from pgwake.patterns import Selection
-
-
-@dataclass(slots=True, eq=False)
-class Group:
-    """The live connections that have one subscription."""
-
-    subscription: Subscription
-    sinks: dict[Sink, None] = field(default_factory=dict)
-    sent: int = 0
+from pgwake.subscription import Subscription
 
 
 class _Index:
@@ -58,7 +49,8 @@ class Registry:
         self._groups: dict[Subscription, Group] = {}
         self._indexes: dict[str, _Index] = {}
 
-    def add(self, sink: Sink, subscription: Subscription) -> Group:
+    def group(self, subscription: Subscription) -> Group:
+        """The subscription's group, made if there is none."""
         group = self._groups.get(subscription)
         if group is None:
             group = self._groups[subscription] = Group(subscription)
@@ -66,21 +58,18 @@ class Registry:
                 if selection.queue not in self._indexes:
                     self._indexes[selection.queue] = _Index()
                 self._indexes[selection.queue].add(group, selection)
-        group.sinks[sink] = None
         return group
 
-    def remove(self, sink: Sink, group: Group) -> None:
-        del group.sinks[sink]
-        if not group.sinks:
-            del self._groups[group.subscription]
-            for selection in group.subscription.selections:
-                index = self._indexes[selection.queue]
-                index.remove(group, selection)
-                if not index.groups:
-                    del self._indexes[selection.queue]
+    def discard(self, group: Group) -> None:
+        del self._groups[group.subscription]
+        for selection in group.subscription.selections:
+            index = self._indexes[selection.queue]
+            index.remove(group, selection)
+            if not index.groups:
+                del self._indexes[selection.queue]
 
     def match(self, queue: str, entries: list[Entry]) -> dict[Group, list[Entry]]:
-        """The entries that each group is to get, in order and once each."""
+        """The entries of each group's streams, in order and once each."""
         matched: dict[Group, list[Entry]] = {}
         if index := self._indexes.get(queue):
             wanting = {stream: index.wanting(stream) for stream in {e.stream for e in entries}}

@@ -1,42 +1,86 @@
-"""The pool that reads the log for the dispatcher."""
+"""The threads that read the database for the dispatcher and for connections that are opening."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing
+from functools import partial
 from queue import SimpleQueue
+from typing import TypeVar
 
 from pgwake import queries
-from pgwake.dispatch.messages import LogRead, ReadDone
+from pgwake.database import Connection
+from pgwake.dispatch.messages import EndedFound, FindEnded, LogRead, ReadDone
 from pgwake.errors import Error
-from pgwake.log import Page
 from pgwake.threads.link import Link
+
+SNAPSHOT_THREADS = 2
+
+T = TypeVar("T")
+Lane = SimpleQueue[Callable[[Link], None] | None]
 
 
 class Readers:
-    """Some readers take only live reads, so that no amount of replaying can delay those."""
+    """Each kind of read has threads of its own, so that a slow kind cannot delay a quicker one.
 
-    def __init__(self, dsn: str, size: int, read_limit: int, done: Callable[[ReadDone], None]):
+    A thread connects when it first has work.
+    """
+
+    def __init__(
+        self, dsn: str, size: int, read_limit: int, done: Callable[[ReadDone | EndedFound], None]
+    ) -> None:
         self._dsn = dsn
         self._read_limit = read_limit
         self._done = done
-        self._live: SimpleQueue[LogRead | None] = SimpleQueue()
-        self._replay: SimpleQueue[LogRead | None] = SimpleQueue()
+        self._live: Lane = SimpleQueue()
+        self._replay: Lane = SimpleQueue()
+        self._snapshot: Lane = SimpleQueue()
         self._stopping = False
         self.lanes = [self._replay if number % 2 else self._live for number in range(size)]
+        self.lanes += [self._snapshot] * SNAPSHOT_THREADS
 
-    def submit(self, request: LogRead) -> None:
-        (self._live if request.live else self._replay).put(request)
+    def submit(self, request: LogRead | FindEnded) -> None:
+        if isinstance(request, FindEnded):
+            self._replay.put(partial(self._find_ended, request))
+        else:
+            (self._live if request.live else self._replay).put(partial(self._read, request))
+
+    def call(self, query: Callable[[Connection], T], slow: bool = False) -> Future[T]:
+        """Run a query that is safe to repeat, unless its future is cancelled first."""
+        future: Future[T] = Future()
+
+        def run(link: Link) -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(link.call(query))
+                except Exception as error:
+                    future.set_exception(error)
+
+        (self._snapshot if slow else self._replay).put(run)
+        return future
 
     def stop(self) -> None:
         self._stopping = True
         for lane in self.lanes:
             lane.put(None)
 
-    def run(self, lane: SimpleQueue[LogRead | None]) -> None:
+    def run(self, lane: Lane) -> None:
         with closing(Link(self._dsn, "a reader")) as link:
-            while (request := lane.get()) and not self._stopping:
-                result: Page | Error
-                try:
-                    result = link.call(queries.read_page, request.read, self._read_limit)
-                except Error as error:
-                    result = error
-                self._done(ReadDone(request, result))
+            while (job := lane.get()) and not self._stopping:
+                job(link)
+                del job  # Or its result would live until the next one comes.
+
+    def _read(self, request: LogRead, link: Link) -> None:
+        try:
+            page = link.call(queries.read_page, request.read, self._read_limit)
+        except Error as error:
+            self._done(ReadDone(request, error))
+        else:
+            self._done(ReadDone(request, page))
+
+    def _find_ended(self, request: FindEnded, link: Link) -> None:
+        try:
+            streams = link.call(queries.ended, request.selection, request.head)
+        except Error as error:
+            self._done(EndedFound(request, error))
+        else:
+            self._done(EndedFound(request, streams))

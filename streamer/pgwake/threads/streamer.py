@@ -12,8 +12,9 @@ from collections.abc import Callable
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from pgwake.dispatch.dispatcher import Dispatcher, Tuning
+from pgwake.dispatch.dispatcher import Dispatcher
 from pgwake.dispatch.messages import Delivery, Message, Stop, Tick
+from pgwake.dispatch.tuning import Tuning
 from pgwake.threads.listener import Listener
 from pgwake.threads.readers import Readers
 from pgwake.threads.sequencer import Sequencer
@@ -45,14 +46,14 @@ class Streamer:
         self._deliver = deliver
         self._sequencer = Sequencer(dsn, poll_interval, self.tell)
         self._listener = Listener(listen_dsn, self._sequencer, self.tell)
-        self._readers = Readers(dsn, pool_size, tuning.read_limit, self.tell)
+        self.readers = Readers(dsn, pool_size, tuning.read_limit, self.tell)
         self._trimmer = Trimmer(dsn)
         jobs: list[tuple[str, Callable[[], None]]] = [
             ("dispatcher", self._dispatch),
             ("sequencer", self._sequencer.run),
             ("listener", self._listener.run),
             ("trimmer", self._trimmer.run),
-            *(("reader", partial(self._readers.run, lane)) for lane in self._readers.lanes),
+            *(("reader", partial(self.readers.run, lane)) for lane in self.readers.lanes),
         ]
         # Daemons, so that one stuck on a dead database cannot keep the process from exiting.
         self._threads = [
@@ -66,7 +67,7 @@ class Streamer:
     def stop(self) -> None:
         """Close every stream and end the threads. Returns at once."""
         self.tell(Stop())
-        for part in (self._listener, self._sequencer, self._trimmer, self._readers):
+        for part in (self._listener, self._sequencer, self._trimmer, self.readers):
             part.stop()
 
     def join(self) -> None:
@@ -106,6 +107,6 @@ class Streamer:
             if effects.deliveries:
                 self._deliver(effects.deliveries)
             for request in effects.reads:
-                self._readers.submit(request)
+                self.readers.submit(request)
             if effects.listen:
                 self._listener.follow(effects.listen)

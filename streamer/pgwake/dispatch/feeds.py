@@ -1,0 +1,141 @@
+"""Following the queues' logs: when to read each, and what has been learnt of it."""
+
+from dataclasses import dataclass, field
+
+from pgwake.cursor import Cursor
+from pgwake.dispatch.client import Client
+from pgwake.dispatch.messages import LogRead, Outdated, Wake
+from pgwake.dispatch.outbox import Outbox
+from pgwake.dispatch.recent import Recent
+from pgwake.dispatch.tuning import RETRY_SECONDS, Tuning
+from pgwake.log import Page, Read
+
+
+@dataclass(slots=True, eq=False)
+class Feed:
+    """A queue that has subscribers, or lately had. It has one live read at a time."""
+
+    queue: str
+    clients: dict[Client, None] = field(default_factory=dict)
+    idle_since: float = 0
+    is_open: bool = False
+    # These are set by the first read, which opens the feed.
+    recent: Recent = field(init=False)
+    oldest: Cursor = field(init=False)
+    revision: int = 0
+    has_finals: bool = False
+
+    reading: bool = False
+    retry_at: float | None = None
+    # The heads announced during the read; None stands for a wake that named no head.
+    announced: set[Cursor | None] = field(default_factory=set)
+    # Clients that wait for a read that has not yet begun, and those that wait for the current one.
+    parked: list[Client] = field(default_factory=list)
+    awaiting: list[Client] = field(default_factory=list)
+
+    def end_read(self) -> list[Client]:
+        """Returns the clients that waited for it."""
+        self.reading = False
+        awaiting, self.awaiting = self.awaiting, []
+        return [client for client in awaiting if not client.gone]
+
+
+class Feeds:
+    def __init__(self, tuning: Tuning, outbox: Outbox, now: float) -> None:
+        self.now = now
+        self._tuning = tuning
+        self._outbox = outbox
+        self._feeds: dict[str, Feed] = {}
+        self._due: dict[str, Feed] = {}  # Those that need a live read.
+
+    def __getitem__(self, queue: str) -> Feed:
+        return self._feeds[queue]
+
+    def listen(self, queue: str) -> Feed:
+        if queue not in self._feeds:
+            self._feeds[queue] = Feed(queue)
+            self._outbox.effects.listen[queue] = True
+        return self._feeds[queue]
+
+    def leave(self, client: Client) -> None:
+        for queue in client.queues:
+            del self._feeds[queue].clients[client]
+            self._feeds[queue].idle_since = self.now
+
+    def wake(self, wake: Wake) -> None:
+        if feed := self._feeds.get(wake.queue):
+            head = wake.head if wake.revision in (None, feed.revision) else None
+            if feed.reading:
+                feed.announced.add(head)
+            elif not feed.is_open or head != feed.recent.head:
+                self._due[feed.queue] = feed
+
+    def park(self, client: Client, feed: Feed) -> None:
+        """Have the client go on after a live read that begins later than now."""
+        client.reading = True
+        feed.parked.append(client)
+        self.wake(Wake(feed.queue))
+
+    def retry_later(self, feed: Feed, clients: list[Client]) -> None:
+        """Have these clients go on once the database answers again."""
+        feed.parked += clients
+        feed.retry_at = self.now + RETRY_SECONDS
+
+    def start_reads(self) -> None:
+        if not self._outbox.has_room(live=True):
+            return
+        for feed in self._due.values():
+            feed.reading, feed.retry_at = True, None
+            feed.announced.clear()
+            feed.awaiting, feed.parked = feed.parked, []
+            after = feed.recent.head if feed.is_open else None
+            read = Read(feed.queue, after, known_revision=feed.revision)
+            self._outbox.effects.reads.append(LogRead(read, live=True))
+        self._due.clear()
+
+    def extend(self, feed: Feed, page: Page) -> None:
+        """Take in a page that goes on from the feed's head."""
+        feed.recent.append(page, self.now)
+        feed.has_finals = feed.has_finals or any(entry.rules.final for entry in page.entries)
+        if page.revision != feed.revision:
+            feed.recent.forget_through(page.removed or 0)
+            self._outbox.effects.deliveries.append(Outdated(feed.queue))
+        self._learn(feed, page)
+
+    def restart(self, feed: Feed, page: Page) -> None:
+        """Follow the log from its head, forgetting all that came before."""
+        feed.recent = Recent(page.head, self._tuning.recent)
+        feed.is_open, feed.has_finals = True, page.has_finals
+        self._outbox.effects.deliveries.append(Outdated(feed.queue))
+        self._learn(feed, page)
+
+    def close(self, feed: Feed) -> None:
+        """Its queue is missing. Any client left came after the read began, so it gets another."""
+        feed.is_open = False
+        self._outbox.effects.deliveries.append(Outdated(feed.queue))
+        if feed.clients:
+            self._due[feed.queue] = feed
+        else:
+            self._drop(feed)
+
+    def sweep(self) -> None:
+        for feed in list(self._feeds.values()):
+            if feed.is_open:
+                feed.recent.expire(self.now)
+            if feed.reading:
+                continue
+            if not feed.clients and self.now - feed.idle_since >= self._tuning.unlisten_after:
+                self._drop(feed)
+            elif feed.retry_at is not None and self.now >= feed.retry_at:
+                self._due[feed.queue] = feed
+
+    def _learn(self, feed: Feed, page: Page) -> None:
+        feed.oldest, feed.revision = page.oldest, page.revision
+        missed = any(head is None or not feed.recent.holds(head) for head in feed.announced)
+        if missed or feed.recent.head != page.head:
+            self._due[feed.queue] = feed
+
+    def _drop(self, feed: Feed) -> None:
+        del self._feeds[feed.queue]
+        self._due.pop(feed.queue, None)
+        self._outbox.effects.listen[feed.queue] = False

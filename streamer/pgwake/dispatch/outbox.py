@@ -1,0 +1,30 @@
+"""Where the dispatcher's parts put their effects, and what keeps frames from piling up."""
+
+from pgwake.dispatch.messages import Effects, Flushed, Send, Sink
+
+# Live reads pause while this many batches of theirs wait for the sockets. So, by a count of its
+# own, does catching up.
+MAX_UNFLUSHED = 2
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.effects = Effects()
+        self._unflushed = {True: 0, False: 0}  # By Flushed.live.
+
+    def take(self) -> Effects:
+        effects, self.effects = self.effects, Effects()
+        return effects
+
+    def send(self, sink: Sink, data: bytes, confirm: bool = False) -> None:
+        self.effects.deliveries.append(Send((sink,), data, confirm))
+
+    def end_batch(self, live: bool) -> None:
+        self._unflushed[live] += 1
+        self.effects.deliveries.append(Flushed(live))
+
+    def flushed(self, live: bool) -> None:
+        self._unflushed[live] -= 1
+
+    def has_room(self, live: bool) -> bool:
+        return self._unflushed[live] < MAX_UNFLUSHED

@@ -1,0 +1,19 @@
+"""The dispatcher's settings."""
+
+from typing import NamedTuple
+
+from pgwake.dispatch.recent import Bounds
+
+RETRY_SECONDS = 0.5
+# The most that a client which is catching up is sent from the buffer at once.
+CHUNK_BYTES = 256 << 10
+# The events that one batch examines for clients that are catching up. A live event waits for no
+# more than a few such batches, however many clients are behind.
+BATCH_EVENTS = 2000
+
+
+class Tuning(NamedTuple):
+    heartbeat: float = 15
+    read_limit: int = 500
+    unlisten_after: float = 30
+    recent: Bounds = Bounds()
