@@ -9,13 +9,15 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from pgwake.errors import Error
+from pgwake.saved_json import parse
 from pgwake_cli import queues
-from pgwake_cli.json_lines import check_json
+from pgwake_cli.history import history
 from pgwake_cli.options import Dsn, Host, Port
 from pgwake_cli.publish import publish_lines, publish_one, spooled_lines
 from pgwake_cli.serve import serve
 from pgwake_cli.tail import tail as print_events
 from pgwake_cli.target import connection, database
+from pgwake_cli.token import token
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(queues.app, name="queue")
@@ -96,7 +98,7 @@ def publish(
 ) -> None:
     """Publish one event, or one for each line of standard input."""
     if data is not None:
-        check_json(data, "the data", "Quote it for the shell, as in '{\"id\": 42}' or '\"text\"'")
+        parse(data, "Quote it for the shell, as in '{\"id\": 42}' or '\"text\"'", "the data")
         with connection(dsn) as conn:
             publish_one(conn, stream, event, data)
         count = 1
@@ -120,3 +122,7 @@ def tail(
     """Print events as they come; as JSON Lines when piped."""
     with database(dsn) as target, suppress(KeyboardInterrupt):
         print_events(target, patterns, since, follow)
+
+
+app.command()(history)
+app.command()(token)

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import BinaryIO
 
 from pgwake.database import Connection, explained
+from pgwake.drafts import storable
 from pgwake.errors import Error, Unavailable
-from pgwake.publishing import storable
-from pgwake_cli.json_lines import read_lines
+from pgwake.saved_json import read_lines
 
 _BATCH = 100
 
@@ -21,7 +21,7 @@ def spooled_lines(source: BinaryIO) -> Iterator[Iterator[tuple[int, str]]]:
     with tempfile.TemporaryFile() as spool:
         shutil.copyfileobj(source, spool)
         spool.seek(0)
-        yield read_lines(spool)
+        yield ((number, line) for number, line, _ in read_lines(spool))
 
 
 def publish_one(conn: Connection, stream: str, event: str | None, data: str) -> None:

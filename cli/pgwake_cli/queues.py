@@ -13,8 +13,8 @@ from rich.table import Table
 from typer import Argument, BadParameter, Option, Typer
 
 from pgwake.database import fetch_row
+from pgwake.drafts import storable
 from pgwake.errors import Error, quote
-from pgwake.publishing import storable
 from pgwake_cli.options import Dsn
 from pgwake_cli.target import connection
 

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
 
-from pgwake.errors import NOT_MIGRATED, Error, Unavailable, refusal
+from pgwake.errors import NOT_MIGRATED, Denied, Error, Unavailable, Unusable, refusal
 
 Connection = psycopg.Connection[TupleRow]
 
@@ -59,9 +59,9 @@ def check_schema(conn: Connection) -> None:
         conn, "SELECT to_regclass('pgwake.schema_version') IS NOT NULL, pg_is_in_recovery()"
     )
     if replica:
-        raise Error("the database is a read-only replica. Point the DSN at the primary.")
+        raise Unusable("the database is a read-only replica. Point the DSN at the primary.")
     if not installed:
-        raise Error(NOT_MIGRATED)
+        raise Unusable(NOT_MIGRATED)
 
 
 def fetch_row(conn: Connection, query: str, *params: object) -> TupleRow:
@@ -100,10 +100,12 @@ def explain(error: psycopg.Error) -> Error:
     if refused := refusal(error):
         return refused
     if isinstance(error, psycopg.errors.InsufficientPrivilege):
-        return Error(f"{first_line(error)}. Connect as the database's owner.")
+        fix = error.diag.message_hint or "Connect as the database's owner."
+        return Denied(f"{first_line(error)}. {fix}")
     if isinstance(error, psycopg.OperationalError):
         return Unavailable(f"the database did not answer: {first_line(error)}. Try again.")
-    return Error(f"the database refused: {first_line(error)}.")
+    kind = Error if isinstance(error, psycopg.DataError) else Unusable
+    return kind(f"the database refused: {first_line(error)}.")
 
 
 def first_line(error: BaseException) -> str:

@@ -15,6 +15,14 @@ class Unavailable(Error):
     """The database cannot be reached for now."""
 
 
+class Denied(Error):
+    """The database role lacks the access for this."""
+
+
+class Unusable(Error):
+    """The database answers but cannot do the work, whatever is asked of it."""
+
+
 class Resync(Error):
     """Events that a subscription had not yet seen may be gone.
 
@@ -49,6 +57,8 @@ _BAD_VALUES = {
     "22P02": "Fix the JSON.",
     "22P05": "PostgreSQL cannot store NUL characters: remove or encode them.",
     "22003": "Send such a number as a string.",
+    "22007": 'Pass an interval such as "10 minutes".',
+    "22015": 'Pass an interval such as "10 minutes".',
     "54001": "Data may be nested 100 levels deep: flatten it.",
 }
 
@@ -61,7 +71,7 @@ def refusal(error: BaseException) -> Error | None:
         return None
     state, message = diagnosis.sqlstate, diagnosis.message_primary
     if state == "3F000":
-        return Error(NOT_MIGRATED)
+        return Unusable(NOT_MIGRATED)
     if state in _REFUSALS:
         return _REFUSALS[state](f"{message}. {diagnosis.message_hint or ''}".strip())
     if state in _BAD_VALUES:

@@ -3,102 +3,81 @@
 Names and limits are checked by the database. Nothing here commits.
 """
 
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Unpack
 
 import psycopg
 from psycopg.rows import tuple_row
 
-from pgwake.errors import Error, quote, refusal
+from pgwake.drafts import Options, Tags, json_draft, storable, text_draft
+from pgwake.errors import Error, refusal
 
 _PUBLISH = (
-    "SELECT pgwake.publish(CAST(%(stream)s AS text), CAST(CAST(%(data)s AS text) AS jsonb),"
-    " CAST(%(event)s AS text), CAST(CAST(%(tags)s AS text) AS jsonb))"
-)
-_PUBLISH_TEXT = (
-    "SELECT pgwake.publish_text(CAST(%(stream)s AS text), CAST(%(data)s AS text),"
-    " CAST(%(event)s AS text), CAST(CAST(%(tags)s AS text) AS jsonb))"
+    "SELECT pgwake._insert(CAST(%(stream)s AS text), CAST(CAST(%(message)s AS text) AS jsonb),"
+    " CAST(CAST(%(headers)s AS text) AS jsonb))"
 )
 _CURRENT_CURSOR = "SELECT pgwake.current_cursor(VARIADIC CAST(%(patterns)s AS text[]))"
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-Tags = Mapping[str, str]
-
 
 def publish(
-    conn: Any, stream: str, data: object, event: str | None = None, tags: Tags | None = None
+    conn: Any,
+    stream: str,
+    data: object,
+    event: str | None = None,
+    tags: Tags | None = None,
+    **options: Unpack[Options],
 ) -> int:
     """Publish `data` as JSON when `conn`'s transaction commits. Returns the msg_id."""
-    return int(_call(conn, _PUBLISH, _arguments(stream, _json("data", data), event, tags)))
+    draft = json_draft(stream, data, event, tags, options)
+    return int(_call(conn, _PUBLISH, draft._asdict()))
 
 
 def publish_text(
-    conn: Any, stream: str, data: str, event: str | None = None, tags: Tags | None = None
+    conn: Any,
+    stream: str,
+    data: str,
+    event: str | None = None,
+    tags: Tags | None = None,
+    **options: Unpack[Options],
 ) -> int:
     """Publish `data` as the text it is when `conn`'s transaction commits. Returns the msg_id."""
-    return int(_call(conn, _PUBLISH_TEXT, _arguments(stream, data, event, tags)))
+    draft = text_draft(stream, data, event, tags, options)
+    return int(_call(conn, _PUBLISH, draft._asdict()))
 
 
 async def apublish(
-    conn: Any, stream: str, data: object, event: str | None = None, tags: Tags | None = None
+    conn: Any,
+    stream: str,
+    data: object,
+    event: str | None = None,
+    tags: Tags | None = None,
+    **options: Unpack[Options],
 ) -> int:
     """`publish`, on an async connection or session."""
-    return int(await _acall(conn, _PUBLISH, _arguments(stream, _json("data", data), event, tags)))
+    draft = json_draft(stream, data, event, tags, options)
+    return int(await _acall(conn, _PUBLISH, draft._asdict()))
 
 
 async def apublish_text(
-    conn: Any, stream: str, data: str, event: str | None = None, tags: Tags | None = None
+    conn: Any,
+    stream: str,
+    data: str,
+    event: str | None = None,
+    tags: Tags | None = None,
+    **options: Unpack[Options],
 ) -> int:
     """`publish_text`, on an async connection or session."""
-    return int(await _acall(conn, _PUBLISH_TEXT, _arguments(stream, data, event, tags)))
+    draft = text_draft(stream, data, event, tags, options)
+    return int(await _acall(conn, _PUBLISH, draft._asdict()))
 
 
 def current_cursor(conn: Any, *patterns: str) -> str:
     """A cursor at the head of the patterns' queues. Read it before the data that a page shows."""
     texts = [storable("pattern", pattern) for pattern in patterns]
     return str(_call(conn, _CURRENT_CURSOR, {"patterns": texts}))
-
-
-def storable(what: str, text: object) -> str:
-    """`text`, if it is a string that PostgreSQL can hold."""
-    if not isinstance(text, str):
-        raise Error(f"the {what} is of type {type(text).__name__}. Pass a str.")
-    if _UNSTORABLE.search(text):
-        raise Error(
-            f"the {what} {quote(text)} holds a NUL or a lone surrogate, "
-            "which PostgreSQL cannot store. Remove or encode it."
-        )
-    return text
-
-
-def _arguments(stream: str, data: str, event: str | None, tags: Tags | None) -> dict[str, Any]:
-    return {
-        "stream": storable("stream name", stream),
-        "data": storable("data", data),
-        "event": None if event is None else storable("event name", event),
-        "tags": None if tags is None else storable("tags", _json("tags", tags)),
-    }
-
-
-def _json(what: str, value: object) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise Error(
-            f"the {what} cannot be written as JSON: {error}. "
-            "Use dicts, lists, strings, finite numbers, booleans and None."
-        ) from None
-
-
-def _plain(value: object) -> dict[Any, Any]:
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"it holds an object of type {type(value).__name__}")
 
 
 def _call(conn: Any, query: str, params: dict[str, Any]) -> Any:

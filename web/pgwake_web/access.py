@@ -118,6 +118,10 @@ class Access:
         except InvalidToken as error:
             raise _unauthorized(str(error)) from None
 
+    async def identify_request(self, request: Request, write: bool = False) -> Identity:
+        token = request.query_params.get("token")
+        return await self.identify(token, request.headers.raw, request.scope, write)
+
     def _identity(self, claims: Claims) -> Identity:
         try:
             check_claims(claims)

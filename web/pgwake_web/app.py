@@ -11,11 +11,15 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from pgwake.audience import AudienceFilter
+from pgwake.errors import Error
 from pgwake.snapshots import SnapshotCallback
 from pgwake_web.asgi import AsgiSink
 from pgwake_web.cors import Cors
+from pgwake_web.history_routes import delete_history, get_history
 from pgwake_web.lifetime import Lifetime
 from pgwake_web.public_keys import read_pem
+from pgwake_web.publish_route import publish
+from pgwake_web.refusal import Refusal
 from pgwake_web.settings import Authorize, Settings
 
 
@@ -81,6 +85,20 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
     async def events() -> Response:
         return AsgiSink(lifetime.hub())
 
+    @app.post("/publish")
+    async def post_publish(request: Request) -> Response:
+        access, lane = lifetime.hub().access, lifetime.lane("write")
+        return await publish(request, access, lane, settings.stall_timeout)
+
+    @app.get("/history")
+    async def history(request: Request) -> Response:
+        access, lane = lifetime.hub().access, lifetime.lane("read")
+        return await get_history(request, access, lane, settings.audience_filters)
+
+    @app.delete("/history")
+    async def remove_history(request: Request) -> Response:
+        return await delete_history(request, lifetime.hub().access, lifetime.lane("write"))
+
     @app.get("/healthz")
     async def healthz() -> Response:
         hub = lifetime.hub()
@@ -97,12 +115,20 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
             return _error(503, "unavailable", "the database cannot be used. The log says why.")
         return await healthz()
 
+    @app.exception_handler(Refusal)
+    async def refused(_request: Request, refusal: Refusal) -> Response:
+        return refusal.response()
+
+    @app.exception_handler(Error)
+    async def failed(_request: Request, error: Error) -> Response:
+        return Refusal.of(error).response()
+
     @app.exception_handler(HTTPException)
     async def no_route(_request: Request, error: HTTPException) -> Response:
         response = _error(
             error.status_code,
             error.detail.lower().replace(" ", "_"),
-            "to subscribe, GET /events?stream=PATTERN",
+            "use GET /events?stream=PATTERN, GET /history?stream=PATTERN or POST /publish",
         )
         response.headers.update(error.headers or {})
         return response

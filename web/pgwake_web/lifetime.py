@@ -1,4 +1,4 @@
-"""When an app's hub starts and stops.
+"""When an app's hub and lanes start and stop.
 
 A mounted app is sent no lifespan events, so its hub starts with the first request. And an ASGI
 server waits for open responses before it shuts down, so the hub has to hear the signal itself.
@@ -11,8 +11,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from types import FrameType
+from typing import Literal
 
 from pgwake_web.hub import Hub
+from pgwake_web.lane import Lane
 from pgwake_web.settings import Settings
 
 
@@ -20,6 +22,13 @@ class Lifetime:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._hub: Hub | None = None
+        self._lanes: dict[str, Lane] = {}
+
+    def lane(self, kind: Literal["read", "write"]) -> Lane:
+        """Readers of history, who may be strangers, cannot keep publishers waiting."""
+        if kind not in self._lanes:
+            self._lanes[kind] = Lane(self._settings.dsn, self._settings.pool_size)
+        return self._lanes[kind]
 
     def hub(self) -> Hub:
         """The running loop's hub. Test clients make a new loop for each request."""
@@ -39,6 +48,8 @@ class Lifetime:
         finally:
             self._hub = None
             hub.stop()
+            while self._lanes:
+                self._lanes.popitem()[1].close()
             await asyncio.to_thread(hub.streamer.join)
 
 

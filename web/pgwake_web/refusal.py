@@ -1,8 +1,17 @@
 """The answer to a wrong request."""
 
 import json
+import logging
+import time
 from collections.abc import Iterable
+from functools import lru_cache
 from http import HTTPStatus
+
+from starlette.responses import Response
+
+from pgwake.errors import Denied, Error, MissingQueue, Unavailable, Unusable
+
+logger = logging.getLogger("pgwake")
 
 Headers = Iterable[tuple[bytes, bytes]]
 
@@ -21,3 +30,36 @@ class Refusal(Exception):
         ]
         if status == HTTPStatus.UNAUTHORIZED:
             self.headers.append((b"www-authenticate", b"Bearer"))
+
+    @classmethod
+    def of(cls, error: Error) -> "Refusal":
+        """For the routes that answer once. /events tells of a passing condition in its stream."""
+        if isinstance(error, Unavailable | Unusable):
+            # The reason may name hosts and roles, which are no business of a stranger's.
+            _report_once(str(error), minute=int(time.monotonic() // 60))
+            detail = (
+                "the server cannot do this now, and its log says why. Try again. A write may have "
+                "gone through: an idempotency_key makes it safe to publish once more."
+            )
+            refusal = cls(HTTPStatus.SERVICE_UNAVAILABLE, "unavailable", detail)
+            refusal.headers.append((b"retry-after", b"1"))
+            return refusal
+        if isinstance(error, MissingQueue):
+            return cls(HTTPStatus.NOT_FOUND, "missing_queue", str(error))
+        if isinstance(error, Denied):
+            return cls(HTTPStatus.FORBIDDEN, "forbidden", f"the server's database role: {error}")
+        return cls(HTTPStatus.BAD_REQUEST, "bad_request", str(error))
+
+    def response(self) -> Response:
+        headers = {name.decode(): value.decode() for name, value in self.headers}
+        return Response(self.body, self.status, headers)
+
+
+def json_response(text: str) -> Response:
+    headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+    return Response(text, headers=headers, media_type="application/json")
+
+
+@lru_cache(maxsize=16)
+def _report_once(reason: str, minute: int) -> None:
+    logger.warning("a request got 503: %s", reason)

@@ -1,0 +1,44 @@
+"""`pgwake history`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from pgwake.history import DEFAULT_LIMIT, MAX_LIMIT, read_history
+from pgwake.patterns import Pattern
+from pgwake_cli.event_lines import printer
+from pgwake_cli.options import Dsn
+from pgwake_cli.target import connection
+
+_GAP = "pgwake: events may have been missed. What follows is what is still kept."
+
+
+def history(
+    pattern: str,
+    since: Annotated[
+        str, Option(help="Begin after this cursor; with --reverse, before it.", show_default=False)
+    ] = "",
+    limit: Annotated[
+        int, Option(min=0, max=MAX_LIMIT, help="The most events. 0 prints the head's cursor.")
+    ] = DEFAULT_LIMIT,
+    reverse: Annotated[bool, Option("--reverse", help="Newest first.")] = False,
+    dsn: Dsn = None,
+) -> None:
+    """Print past events, whoever they are visible to; as JSON Lines when piped."""
+    parsed, write = Pattern.parse(pattern), printer("%Y-%m-%d %H:%M:%S")
+    with connection(dsn) as conn:
+        if limit == 0:
+            print(read_history(conn, parsed, limit=0).cursor)
+            return
+        more = True
+        while more and limit:
+            entries, cursor, more, gap = read_history(conn, parsed, [since], limit, reverse)
+            if gap:
+                print(_GAP, file=sys.stderr)
+            for entry in entries:
+                write(entry, str(entry.cursor))
+            sys.stdout.buffer.flush()
+            since, limit = str(cursor), limit - len(entries)
+    if more:
+        print(f"For more, pass --since {since}", file=sys.stderr)

@@ -1,0 +1,55 @@
+"""`pgwake token`."""
+
+import json
+import os
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from pgwake import tokens
+from pgwake.errors import Error
+from pgwake.saved_json import parse
+from pgwake_cli.options import Audience, Issuer
+
+
+def token(
+    sub: Annotated[str | None, Option(help="The user's id.")] = None,
+    subscribe: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="What it may read. Repeatable.")
+    ] = None,
+    publish: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Where it may publish. Repeatable.")
+    ] = None,
+    group: Annotated[
+        list[str] | None, Option(help="A group that visible_to may name. Repeatable.")
+    ] = None,
+    info: Annotated[str | None, Option(metavar="JSON", help="An object about the user.")] = None,
+    admin: Annotated[bool, Option("--admin", help="Allow it to remove history.")] = False,
+    expires_in: Annotated[int, Option(min=1, help="Seconds for which it is valid.")] = 3600,
+    audience: Audience = None,
+    issuer: Issuer = None,
+    # Every command takes it, so that a script can pass it to them all.
+    _dsn: Annotated[str | None, Option("--dsn", hidden=True)] = None,
+) -> None:
+    """Print a token signed with PGWAKE_SECRET."""
+    if not (given := os.environ.get("PGWAKE_SECRET")):
+        raise Error(f"PGWAKE_SECRET is not set. Set it to the server's. {tokens.MAKE_A_SECRET}")
+    secret = tokens.secret_bytes(given, "PGWAKE_SECRET")
+    try:
+        if info is not None:
+            parse(info, 'Quote it for the shell, as in \'{"name": "Ada"}\'', "--info")
+        signed = tokens.token(
+            secret,
+            sub=sub,
+            subscribe=subscribe or None,
+            publish=publish or None,
+            groups=group or None,
+            info=None if info is None else json.loads(info),
+            admin=admin,
+            expires_in=expires_in,
+            audience=audience,
+            issuer=issuer,
+        )
+    except Error as error:
+        raise BadParameter(str(error)) from None
+    print(signed)

@@ -1,0 +1,117 @@
+"""An event on its way to the database, which checks its names and limits."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any, NamedTuple, TypedDict
+
+from pgwake.errors import Error, quote
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+Tags = Mapping[str, str]
+
+
+class Options(TypedDict, total=False):
+    """The further arguments of every way to publish."""
+
+    idempotency_key: str | None
+    idempotency_ttl: timedelta | float | None  # Seconds. By default, 5 minutes.
+    visible_to: Iterable[str] | None  # None: everyone. Empty: nobody.
+    exclude: str | None
+    info: Mapping[str, Any] | None
+    transient: bool
+    final: bool
+
+
+class Draft(NamedTuple):
+    stream: str
+    message: str  # JSON
+    headers: str | None  # JSON
+    key: str | None = None  # The idempotency key, which is in the headers too.
+    where: str = ""  # What an error calls it, such as "line 3".
+
+    @property
+    def queue(self) -> str:
+        return self.stream.partition(":")[0] if ":" in self.stream else "default"
+
+
+def json_draft(
+    stream: str, data: object, event: str | None, tags: Tags | None, options: Options
+) -> Draft:
+    return _draft(stream, _json("data", data), {"event": event, "tags": tags}, options)
+
+
+def text_draft(
+    stream: str, data: str, event: str | None, tags: Tags | None, options: Options
+) -> Draft:
+    message = _json("data", storable("data", data))
+    return _draft(stream, message, {"event": event, "tags": tags, "text": True}, options)
+
+
+def given(headers: Mapping[str, Any]) -> dict[str, Any]:
+    """The headers that differ from their defaults."""
+    return {
+        name: value
+        for name, value in headers.items()
+        if value is not None and not (value is False and name in ("transient", "final"))
+    }
+
+
+def storable(what: str, text: object) -> str:
+    """`text`, if it is a string that PostgreSQL can hold."""
+    if not isinstance(text, str):
+        raise Error(f"the {what} is of type {type(text).__name__}. Pass a str.")
+    if _UNSTORABLE.search(text):
+        raise Error(
+            f"the {what} {quote(text)} holds a NUL or a lone surrogate, "
+            "which PostgreSQL cannot store. Remove or encode it."
+        )
+    return text
+
+
+def _draft(stream: str, message: str, headers: dict[str, Any], options: Options) -> Draft:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"publishing got an unexpected keyword argument {min(unknown)!r}")
+    headers = given({**headers, **options})
+    for name, what in (("event", "event name"), ("idempotency_key", "idempotency key")):
+        if name in headers:
+            storable(what, headers[name])
+    if isinstance(ttl := headers.get("idempotency_ttl"), timedelta):
+        headers["idempotency_ttl"] = ttl.total_seconds()
+    if "visible_to" in headers:
+        headers["visible_to"] = _audience(headers["visible_to"])
+    fields = ", ".join(f'"{name}": {_json(name, value)}' for name, value in headers.items())
+    return Draft(
+        storable("stream name", stream),
+        message,
+        f"{{{fields}}}" if fields else None,
+        headers.get("idempotency_key"),
+    )
+
+
+def _audience(names: object) -> list[object]:
+    if isinstance(names, str | bytes | Mapping) or not isinstance(names, Iterable):
+        raise Error(
+            f"visible_to is of type {type(names).__name__}. "
+            'Pass a list, such as ["staff", "user:7"].'
+        )
+    return list(names)
+
+
+def _json(what: str, value: object) -> str:
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Error(
+            f"the {what} cannot be written as JSON: {error}. "
+            "Use dicts, lists, strings, finite numbers, booleans and None."
+        ) from None
+    return storable(what, text)
+
+
+def _plain(value: object) -> dict[Any, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds an object of type {type(value).__name__}")
