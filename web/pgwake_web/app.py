@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from pgwake.audience import AudienceFilter
 from pgwake.errors import Error
 from pgwake.snapshots import SnapshotCallback
+from pgwake_web.access_log import hide_tokens
 from pgwake_web.asgi import AsgiSink
 from pgwake_web.cors import Cors
 from pgwake_web.history_routes import delete_history, get_history
@@ -46,6 +47,7 @@ def create_app(
     stall_timeout: float = Settings.stall_timeout,
 ) -> FastAPI:
     """An ASGI app to mount in your own. A stream is read by a token, `authorize` or `public`."""
+    hide_tokens()
     if secret is None:
         secret = os.environ.get("PGWAKE_SECRET") or None
     if previous_secret is None:

@@ -24,7 +24,7 @@ class Key(NamedTuple):
 
 
 def algorithms_of(key: object) -> tuple[str, ...]:
-    """None for a key that is weak, private, symmetric or not for signatures."""
+    """Empty for a key that is weak, private, symmetric or not for signatures."""
     if isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048:
         return "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"
     if isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _CURVES:

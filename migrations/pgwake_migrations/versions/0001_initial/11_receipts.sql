@@ -23,10 +23,11 @@ BEGIN
          SELECT
              CASE WHEN placed.position IS NOT NULL THEN pgwake._cursor($1, $2, placed.position, placed.archived_at)
                   WHEN held.position IS NOT NULL THEN pgwake._cursor($1, $2, held.position, held.mark) END,
-             held.position IS NOT NULL AND (held.position <= $3 OR held.position IN (SELECT position FROM pgwake.%1$I WHERE position = held.position))
+             held.position IS NOT NULL AND (held.position <= $3 OR (SELECT true FROM pgwake.%1$I WHERE position = held.position) IS TRUE)
          FROM placed LEFT JOIN LATERAL (
              SELECT k.position, k.mark FROM pgwake.idempotency_keys AS k
-             WHERE placed.position IS NULL AND (k.queue, k.stream, k.key) = ($1, placed.stream, placed.key) LIMIT 1) AS held ON true
+             WHERE placed.position IS NULL AND (k.queue, k.stream, k.key) = ($1, placed.stream, placed.key)
+             ORDER BY k.position DESC LIMIT 1) AS held ON true
          ORDER BY placed.n', 'a_' || queue)
     USING queue, log.epoch, after, msg_ids, streams, keys;
 END $$;
