@@ -1,4 +1,5 @@
 import asyncio
+from datetime import timedelta
 from types import MappingProxyType
 
 import psycopg
@@ -138,3 +139,26 @@ def test_other_failures_stay_the_drivers(db):
     db.execute("SET default_transaction_read_only = on")
     with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
         pgwake.publish(db, "a", 1)
+
+
+def test_the_further_arguments_are_those_of_the_sql_function(conn, db):
+    options = {"idempotency_key": "k", "visible_to": (), "exclude": "tab", "info": {"a": None}}
+    pgwake.publish(conn, "a", 1, **options, idempotency_ttl=timedelta(minutes=1), final=True)
+    pgwake.publish_text(conn, "b", "x", visible_to={"staff"}, transient=True, final=False)
+    conn.commit()
+    db.execute(
+        "SELECT pgwake.publish('c', '1', idempotency_key => 'k', idempotency_ttl => '1 minute',"
+        " visible_to => '{}', exclude => 'tab', info => '{\"a\": null}', final => true),"
+        " pgwake.publish_text('d', 'x', visible_to => '{staff}', transient => true)"
+    )
+    headers = sql.column(db, "SELECT headers FROM pgwake.q_default ORDER BY stream")
+    assert headers[:2] == headers[2:]
+
+
+def test_a_mistaken_audience_publishes_nothing(db):
+    for audience in ("staff", False, [7]):
+        with pytest.raises(pgwake.Error, match="visible_to"):
+            pgwake.publish(db, "a", 1, visible_to=audience)
+    with pytest.raises(TypeError, match="visible"):
+        pgwake.publish(db, "a", 1, visible=["staff"])
+    assert sql.logged(db) == []

@@ -47,10 +47,13 @@ class Server:
         else:
             self.prefix = "/live"
             command = [sys.executable, "-m", "uvicorn", "tests.support.mounted_app:app", "--port=0"]
-            command += ["--no-access-log"]
+            command += [] if settings.pop("access_log", False) else ["--no-access-log"]
             env["MOUNTED_SETTINGS"] = json.dumps(settings, default=str)
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self._streams = []
+        # A connection for each request, so that none lingers in the server's counts.
+        no_reuse = httpx.Limits(max_keepalive_connections=0)
+        self.client = httpx.Client(timeout=20, trust_env=False, limits=no_reuse)
         self.process = subprocess.Popen(
             command,
             stdout=self._log,
@@ -82,9 +85,7 @@ class Server:
     def request(self, method, path, token=None, headers=None, **options):
         bearer = {} if token is None else {"Authorization": f"Bearer {token}"}
         headers = {**bearer, **(headers or {})}
-        # Without verify=False, each call would load the system's certificates.
-        options = {"timeout": 20, "trust_env": False, "verify": False, **options}
-        return httpx.request(method, self.url(path), headers=headers, **options)
+        return self.client.request(method, self.url(path), headers=headers, **options)
 
     def open(self, stream=(), last_event_id=None, receive_buffer=None, query=None, **params):
         params = {"stream": stream, **params} if query is None else query
@@ -101,6 +102,7 @@ class Server:
     def stop(self):
         for stream in self._streams:
             stream.close()
+        self.client.close()
         self.process.terminate()
         try:
             self.process.wait(15)
