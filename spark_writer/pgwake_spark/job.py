@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Self
 from uuid import uuid4
 
-from pgwake.database import check_schema, connect, explained, fetch_row_read_committed
+from pgwake.database import check_schema, connect, explained, fetch_row, fetch_row_read_committed
 from pgwake.errors import Unavailable
 from pgwake_spark.options import Options
 from pgwake_spark.stage import Staged
@@ -47,8 +47,11 @@ def prepare(options: Options) -> None:
         if options.stream is not None:
             conn.execute("SELECT pgwake._check_stream(%s, %s)", [options.queue, options.stream])
         if options.create_queue:
-            conn.execute("SELECT pgwake.create_queue(%s)", [options.queue])
-        conn.execute("SELECT pgwake._check_queue(%s)", [options.queue])
+            # Only the owner may call create_queue, even for a queue that exists.
+            (table,) = fetch_row(conn, "SELECT to_regclass(%s)", f"pgwake.q_{options.queue}")
+            if table is None:
+                conn.execute("SELECT pgwake.create_queue(%s)", [options.queue])
+        conn.execute("SELECT pgwake._require('publish', %s)", [options.queue])
 
 
 def commit(options: Options, job: Job, staged: Sequence[Staged]) -> None:
@@ -80,4 +83,5 @@ def abort(options: Options, write_id: str) -> None:
     """Discard what the write's attempts staged. What this misses, pgwake.trim sweeps later."""
     # If abort fails, Spark reports that in place of the job's own failure.
     with suppress(Unavailable), connect(options.dsn) as conn, explained():
-        fetch_row_read_committed(conn, "SELECT pgwake._spark_abort_write(%s)", write_id)
+        query = "SELECT pgwake._spark_abort_write(%s, %s)"
+        fetch_row_read_committed(conn, query, options.queue, write_id)

@@ -1,5 +1,7 @@
 """Pages of the log."""
 
+import pytest
+
 from pgwake import queries
 from pgwake.cursor import Cursor
 from pgwake.log import Read
@@ -46,3 +48,69 @@ def test_a_prefix_is_scanned_in_bounded_steps(db):
     sql.sequence(db)
     read = [(page.reached.position, len(page.entries)) for page in pages(db, start, "q*", limit=2)]
     assert read == [(40, 0), (80, 0), (101, 1)]
+
+
+def selecting(*patterns):
+    return select(parse_patterns(patterns))[0]
+
+
+@pytest.mark.parametrize("pattern", ["a", "a*"])
+def test_pages_cross_holes_in_both_directions(db, pattern):
+    start = Cursor.parse(sql.head(db, "a"))
+    for number in range(5):
+        sql.publish(db, "removed", *range(45))
+        sql.publish(db, "a", number)
+        sql.publish(db, "noise", *range(25 * number))
+    sql.publish(db, "removed", "the head")
+    sql.call(db, "remove_history", "removed")
+    forward = [entry.data for page in pages(db, start, pattern, limit=2) for entry in page.entries]
+    assert forward == list("01234")
+
+    backward, until = [], Cursor.parse(sql.head(db, "a")).position
+    while until >= 0:
+        read = Read("default", None, until, selecting(pattern), reverse=True)
+        page = queries.read_page(db, read, 2)
+        backward += [entry.data for entry in page.entries]
+        assert page.reached.position <= until
+        resumed = queries.read_page(db, Read("default", page.reached, None, selecting(pattern)))
+        assert resumed.problem is None
+        until = page.reached.position - 1
+    assert backward == list("43210")
+
+
+def test_only_a_live_read_gets_transients_and_hears_of_removals(db):
+    start = Cursor.parse(sql.head(db, "a"))
+    sql.call(db, "publish", "a", "1", transient=True)
+    sql.publish(db, "b", 2)
+    sql.call(db, "remove_history", "b")
+    replay = Read("default", start, None, selecting("a"))
+    assert queries.read_page(db, replay).entries == []
+    live = queries.read_page(db, replay._replace(known_revision=0))
+    assert ([entry.rules.transient for entry in live.entries], live.removed) == ([True], 2)
+    assert queries.read_page(db, replay._replace(known_revision=live.revision)).removed is None
+
+
+def test_latest_is_each_streams_newest_lasting_event_up_to_a_position(db):
+    for stream in ("ab", "b", "a", "c", "aé"):
+        sql.publish(db, stream, 0, 1)
+    sql.call(db, "publish", "a", "2", transient=True)
+    head = Cursor.parse(sql.head(db, "a"))
+    sql.publish(db, "ab", 3)
+    sql.publish(db, "ac", 4)
+    sql.sequence(db)
+    with db.transaction():
+        entries = list(queries.latest(db, selecting("a*", "ab*", "ab", "c", "none"), head))
+    assert [(e.stream, e.data) for e in entries] == [(s, "1") for s in ("ab", "a", "c", "aé")]
+
+
+def test_a_stream_has_ended_until_a_lasting_event_reopens_it(db):
+    assert not queries.read_page(db, Read("default", None)).has_finals
+    for stream in "abc":
+        sql.call(db, "publish", stream, "0", final=True)
+    before = Cursor.parse(sql.head(db, "a"))
+    sql.publish(db, "a", 1)
+    sql.call(db, "publish", "b", "1", transient=True)
+    wanted = selecting("a", "b", "unused")
+    assert queries.ended(db, wanted, Cursor.parse(sql.head(db, "a"))) == {"b"}
+    assert sql.call(db, "_ended", "default", ["a", "b"], before.position) == [(["a", "b"],)]
+    assert queries.read_page(db, Read("default", None)).has_finals

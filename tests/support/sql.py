@@ -67,3 +67,40 @@ def backends(conn):
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
         " AND backend_type = 'client backend' AND pid <> pg_backend_pid()",
     )
+
+
+def age(conn, interval, queue="default"):
+    """Leave the log as if this much time had passed. Cursors taken before need the same shift."""
+    for table, columns in {
+        "meta": ["created_at", "lost_mark", "removed_mark"],
+        "stream_losses": ["mark"],
+        "idempotency_keys": ["mark", "expires_at"],
+        f"a_{queue}": ["archived_at"],
+    }.items():
+        shifts = ", ".join(f"{name} = {name} - %(by)s::interval" for name in columns)
+        rows = "true" if table == f"a_{queue}" else "queue = %(queue)s"
+        query = f"UPDATE pgwake.{table} SET {shifts} WHERE {rows}"
+        conn.execute(query, {"by": interval, "queue": queue})
+
+
+def trim(conn, queue="default"):
+    sequence(conn, queue)
+    return value(conn, "SELECT pgwake.trim(%s)", queue)
+
+
+def call(conn, function, *arguments, **named):
+    """The rows of one of the schema's functions."""
+    places = ["%s"] * len(arguments) + [f"{name} => %s" for name in named]
+    query = f"SELECT * FROM pgwake.{function}({', '.join(places)})"
+    return conn.execute(query, [*arguments, *named.values()]).fetchall()
+
+
+def bookkeeping(conn):
+    """How many rows each table has, if it has any, apart from those about whole queues."""
+    tables = column(
+        conn,
+        "SELECT tablename FROM pg_tables WHERE schemaname = 'pgwake'"
+        " AND tablename NOT IN ('schema_version', 'meta', 'scan_floor', 'retention_rules')",
+    )
+    counts = {table: value(conn, f"SELECT count(*) FROM pgwake.{table}") for table in tables}
+    return {table: count for table, count in counts.items() if count}

@@ -48,6 +48,7 @@ CREATE TABLE pgwake.stream_losses (
     PRIMARY KEY (queue, stream)
 );
 CREATE INDEX stream_losses_by_position ON pgwake.stream_losses (queue, position);
+CREATE INDEX stream_losses_by_revision ON pgwake.stream_losses (queue, revision);
 COMMENT ON TABLE pgwake.stream_losses IS 'The last event that a rule or remove_history took from each stream. A row lasts as long as that event would have.';
 
 CREATE TABLE pgwake.retention_rules (
@@ -62,6 +63,24 @@ CREATE TABLE pgwake.retention_rules (
 );
 COMMENT ON TABLE pgwake.retention_rules IS 'The rules made by pgwake.set_retention, and up to which position each has been applied.';
 
+CREATE TABLE pgwake.stream_counts (
+    queue   text NOT NULL,
+    pattern text NOT NULL,
+    stream  text COLLATE "C" NOT NULL,
+    events  bigint NOT NULL,
+    PRIMARY KEY (queue, pattern, stream),
+    FOREIGN KEY (queue, pattern) REFERENCES pgwake.retention_rules ON DELETE CASCADE
+);
+COMMENT ON TABLE pgwake.stream_counts IS 'For a rule with max_events: how many events each stream keeps up to the rule''s counted_through, so that none is counted twice.';
+
+CREATE TABLE pgwake.spared_events (
+    queue    text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,
+    stream   text COLLATE "C" NOT NULL,
+    position bigint NOT NULL,
+    PRIMARY KEY (queue, stream)
+);
+COMMENT ON TABLE pgwake.spared_events IS 'The events that are too old, and that keep_last keeps until their stream has a newer one.';
+
 CREATE TABLE pgwake.idempotency_keys (
     queue      text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,
     stream     text COLLATE "C" NOT NULL,
@@ -69,10 +88,10 @@ CREATE TABLE pgwake.idempotency_keys (
     position   bigint NOT NULL,
     mark       timestamptz NOT NULL,
     expires_at timestamptz NOT NULL,
-    PRIMARY KEY (queue, stream, key)
+    PRIMARY KEY (queue, stream, key, position)
 );
 CREATE INDEX idempotency_keys_by_expiry ON pgwake.idempotency_keys (queue, expires_at);
-COMMENT ON TABLE pgwake.idempotency_keys IS 'The event that holds each idempotency key. A repeat published before expires_at is dropped.';
+COMMENT ON TABLE pgwake.idempotency_keys IS 'The event that holds each idempotency key: of several, the last. A repeat published before expires_at is dropped.';
 
 CREATE TABLE pgwake.scan_floor (
     queue       text PRIMARY KEY REFERENCES pgwake.meta ON DELETE CASCADE,
@@ -94,7 +113,7 @@ CREATE TABLE pgwake.spark_stage (
     streams   text[] NOT NULL,
     messages  jsonb[] NOT NULL,
     headers   jsonb[] NOT NULL,
-    PRIMARY KEY (attempt, chunk)
+    PRIMARY KEY (queue, attempt, chunk)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50);
 -- A chunk is written once and read once, so compressing it costs more than it saves.
 ALTER TABLE pgwake.spark_stage
@@ -113,3 +132,11 @@ CREATE TABLE pgwake.spark_commits (
     PRIMARY KEY (queue, job)
 );
 COMMENT ON TABLE pgwake.spark_commits IS 'The last batch that each Spark job or streaming query committed, so that a repeat is dropped.';
+
+CREATE TABLE pgwake.grants (
+    role   text NOT NULL,
+    access text NOT NULL,
+    queue  text NOT NULL,
+    PRIMARY KEY (role, access, queue)
+);
+COMMENT ON TABLE pgwake.grants IS 'What pgwake.grant_access has granted. The queue "*" stands for every queue, later ones too.';

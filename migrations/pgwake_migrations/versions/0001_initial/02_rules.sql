@@ -17,6 +17,10 @@ CREATE FUNCTION pgwake._matches(pattern text, stream text) RETURNS boolean LANGU
 RETURN CASE WHEN right(pattern, 1) = '*' THEN starts_with(stream, left(pattern, -1)) ELSE stream = pattern END;
 COMMENT ON FUNCTION pgwake._matches IS 'Whether a pattern matches a stream of its queue.';
 
+CREATE FUNCTION pgwake._end_of(prefix text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN prefix || repeat(chr(1114111), 64);
+COMMENT ON FUNCTION pgwake._end_of IS 'A text that sorts after exactly those streams, from the prefix on, that start with it.';
+
 CREATE FUNCTION pgwake._is_transient(headers jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN headers -> 'transient' = 'true' IS TRUE;
 COMMENT ON FUNCTION pgwake._is_transient IS 'Whether an event is to be sent live only.';

@@ -88,8 +88,8 @@ CREATE FUNCTION pgwake.publish_batch(
 ) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY SELECT pgwake._insert_many(stream, data, ARRAY(
-        SELECT pgwake._headers(event, tags, idempotency_key || ':' || i, idempotency_ttl, visible_to, exclude, info,
-            transient, final AND i = cardinality(data))
+        SELECT pgwake._headers(event, tags, coalesce(nullif(idempotency_key, '') || ':' || i, idempotency_key), idempotency_ttl,
+            visible_to, exclude, info, transient, final AND i = cardinality(data))
         FROM generate_series(1, cardinality(data)) AS i ORDER BY i));
 END $$;
 COMMENT ON FUNCTION pgwake.publish_batch IS 'Publishes each element as an event, in order, when this transaction commits. Element i, from 1, gets the idempotency key "<key>:<i>", and only the last is final. Returns the msg_ids.';

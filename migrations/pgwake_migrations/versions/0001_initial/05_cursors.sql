@@ -26,7 +26,8 @@ BEGIN
         m.removed_position, coalesce(m.removed_mark, m.created_at)
     INTO log
     FROM pgwake.meta AS m,
-        LATERAL (SELECT EXISTS (SELECT FROM pgwake.retention_rules AS r WHERE r.queue = m.queue AND r.keep_last)) AS older (kept)
+        LATERAL (SELECT m.aged_through < m.lost_position
+            OR EXISTS (SELECT FROM pgwake.retention_rules AS r WHERE r.queue = m.queue AND r.keep_last)) AS older (kept)
     WHERE m.queue = _extent_of.queue;
     IF NOT FOUND THEN
         PERFORM pgwake._check_queue(queue);
@@ -65,7 +66,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._first_from IS 'The first position in the log that is at least this one.';
 
-CREATE FUNCTION pgwake._last_through(queue text, highest bigint, OUT "position" bigint, OUT mark timestamptz) LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION pgwake._last_through(queue text, highest bigint, OUT "position" bigint, OUT mark timestamptz)
+LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
 BEGIN
     EXECUTE format('SELECT position, archived_at FROM pgwake.%I WHERE position <= $1 ORDER BY position DESC LIMIT 1', 'a_' || queue)
     INTO "position", mark USING highest;
@@ -86,24 +88,39 @@ COMMENT ON FUNCTION pgwake._last_through IS 'The last position up to this one wh
 -- With neither streams nor prefixes, every stream counts. Removals up to the revision "forgiven"
 -- do not: they are older than a request for whatever is kept.
 CREATE FUNCTION pgwake._lost_after(queue text, after bigint, streams text[], prefixes text[], forgiven bigint)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+RETURNS boolean LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 #variable_conflict use_variable
+DECLARE
+    budget bigint := 16;
+    tried record;
 BEGIN
     IF EXISTS (SELECT FROM pgwake.meta AS m WHERE m.queue = queue AND m.lost_position > after AND m.lost_revision > forgiven) THEN
         RETURN true;
-    ELSIF NOT EXISTS (SELECT FROM pgwake.stream_losses AS l WHERE l.queue = queue AND l.position > after) THEN
-        RETURN false;
     ELSIF cardinality(streams) + cardinality(prefixes) = 0 THEN
         prefixes := '{""}';
     END IF;
-    RETURN EXISTS (
-        SELECT FROM pgwake.stream_losses AS l
-        WHERE l.queue = queue AND l.stream = ANY (streams) AND l.position > after AND l.revision > forgiven
-    ) OR EXISTS (
-        SELECT FROM unnest(prefixes) AS prefix, pgwake.stream_losses AS l
-        WHERE l.queue = queue AND l.stream >= prefix AND l.stream <= prefix || repeat(chr(1114111), 64)
-            AND l.position > after AND l.revision > forgiven
-    );
+    -- The loss would be late enough, recent enough and on a matching stream. Any of those three sets
+    -- may be huge, so all are searched at once, until the smallest is exhausted.
+    LOOP
+        SELECT bool_or(c.position > after AND c.revision > forgiven AND (c.stream = ANY (streams) OR c.stream ^@ ANY (prefixes))) AS hit,
+            least(count(*) FILTER (WHERE way = 1), count(*) FILTER (WHERE way = 2), count(*) FILTER (WHERE way = 3)) AS fewest
+        INTO tried FROM (
+            (SELECT 1 AS way, l.* FROM pgwake.stream_losses AS l
+             WHERE l.queue = queue AND l.position > after ORDER BY l.position DESC LIMIT budget)
+            UNION ALL
+            (SELECT 2, l.* FROM pgwake.stream_losses AS l
+             WHERE l.queue = queue AND l.revision > forgiven ORDER BY l.revision DESC LIMIT budget)
+            UNION ALL
+            (SELECT 3, matched.*
+             FROM (SELECT s, s FROM unnest(streams) AS s UNION ALL SELECT p, pgwake._end_of(p) FROM unnest(prefixes) AS p) AS wanted (low, high),
+                 LATERAL (SELECT * FROM pgwake.stream_losses AS l
+                          WHERE l.queue = queue AND l.stream BETWEEN low AND high ORDER BY l.stream LIMIT budget) AS matched
+             LIMIT budget)
+        ) AS c;
+        EXIT WHEN tried.hit OR tried.fewest < budget;
+        budget := budget * 4;
+    END LOOP;
+    RETURN tried.hit IS TRUE;
 END $$;
 COMMENT ON FUNCTION pgwake._lost_after IS 'Whether a subscriber of these streams may have lost an event after this position.';
 

@@ -22,9 +22,12 @@ RETURN ROW(
 COMMENT ON FUNCTION pgwake._entry_of IS 'A row of the log, as a server takes it.';
 
 -- Exact streams are found by their index, so a quiet one costs the same in any size of log.
+-- "stream = ANY (ARRAY[x]) ... ORDER BY stream, position" is what holds the planner to that index:
+-- with "stream = x" it may filter the primary key, and a row comparison reads on to the stream's end.
 CREATE FUNCTION pgwake._between(
     queue text, after bigint, through bigint, streams text[], prefixes text[], max_events int, reverse boolean, transients boolean
-) RETURNS SETOF pgwake._logged LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+) RETURNS SETOF pgwake._logged
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 BEGIN
     RETURN QUERY EXECUTE format(
         'SELECT position, archived_at, enqueued_at, xid, stream COLLATE "default", message, headers FROM ' || CASE
@@ -33,7 +36,7 @@ BEGIN
             WHEN cardinality(streams) > 0 THEN
                 'unnest($3) AS wanted, LATERAL (
                      SELECT * FROM pgwake.%1$I
-                     WHERE (stream, position) > (wanted, $1) AND (stream, position) <= (wanted, $2) %3$s
+                     WHERE stream = ANY (ARRAY[wanted]) AND position > $1 AND position <= $2 %3$s
                      ORDER BY stream %2$s, position %2$s LIMIT $5) AS matched'
             ELSE
                 'pgwake.%1$I WHERE position > $1 AND position <= $2 %3$s'
@@ -51,6 +54,7 @@ COMMENT ON FUNCTION pgwake._has_finals IS 'Whether any stream in the log has had
 
 -- One page: the events after the cursor (at_epoch, after, at_mark) and up to "until". In reverse,
 -- those from "until" down; the cursor is then only checked. With no cursor and no reverse, none.
+-- If the event at "until" is gone, a forward page may end with the next one that is kept.
 -- Only a live read, which passes the revision that it knew, gets transient events.
 -- A last row, without a stream, says in its data how the read went:
 --   problem       why the cursor cannot resume, if it cannot
@@ -62,7 +66,8 @@ CREATE FUNCTION pgwake._read(
     queue text, at_epoch text, after bigint, at_mark bigint, until bigint, streams text[], prefixes text[],
     reverse boolean, forgiven bigint, known_revision bigint, max_events int, max_bytes int
 ) RETURNS SETOF pgwake._entry
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET lock_timeout = '1s' SET enable_sort = off SET jit = off AS $$
 DECLARE
     log pgwake._extent := pgwake._extent_of(CASE WHEN pgwake._require('read', queue) THEN queue END);
     -- A prefix is matched by scanning, so each page examines only so many positions.
@@ -118,7 +123,9 @@ BEGIN
 
     IF log.revision > known_revision THEN
         SELECT greatest(m.lost_position, (
-            SELECT max(l.position) FROM pgwake.stream_losses AS l WHERE l.queue = m.queue AND l.revision > known_revision))
+            SELECT max(recent.position) FROM (
+                SELECT l.position FROM pgwake.stream_losses AS l
+                WHERE l.queue = m.queue AND l.revision > known_revision ORDER BY l.revision) AS recent))
         INTO removed FROM pgwake.meta AS m WHERE m.queue = _read.queue;
     END IF;
     entry := NULL;
@@ -131,23 +138,34 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._read IS 'One page of a queue''s log.';
 
--- The streams under a prefix are found by hopping from each to the next in the index.
-CREATE FUNCTION pgwake._newest(queue text, streams text[], prefixes text[], through bigint) RETURNS SETOF pgwake._logged
+-- They are found by hopping from each to the next in the index.
+CREATE FUNCTION pgwake._streams_under(queue text, prefixes text[], at_most int, OUT streams text[])
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
+    streams := '{}';
+    IF cardinality(prefixes) > 0 THEN
+        EXECUTE format(
+            'WITH RECURSIVE under (prefix, stream) AS (
+                 SELECT prefix, (SELECT stream FROM pgwake.%1$I WHERE stream >= prefix ORDER BY stream LIMIT 1) FROM unnest($1) AS prefix
+                 UNION ALL
+                 SELECT prefix, (SELECT a.stream FROM pgwake.%1$I AS a WHERE a.stream > under.stream ORDER BY a.stream LIMIT 1)
+                 FROM under WHERE starts_with(stream, prefix))
+             SELECT ARRAY(SELECT stream FROM under WHERE starts_with(stream, prefix) LIMIT $2)', 'a_' || queue)
+        INTO streams USING prefixes, at_most;
+    END IF;
+END $$;
+COMMENT ON FUNCTION pgwake._streams_under IS 'The streams in the log that start with one of these prefixes.';
+
+CREATE FUNCTION pgwake._newest(queue text, streams text[], prefixes text[], through bigint) RETURNS SETOF pgwake._logged
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
     RETURN QUERY EXECUTE format(
-        'WITH RECURSIVE under (prefix, stream) AS (
-             SELECT prefix, (SELECT min(stream) FROM pgwake.%1$I WHERE stream >= prefix) FROM unnest($2) AS prefix
-             UNION ALL
-             SELECT prefix, (SELECT min(a.stream) FROM pgwake.%1$I AS a WHERE a.stream > under.stream)
-             FROM under WHERE starts_with(stream, prefix))
-         SELECT newest.*
-         FROM (SELECT stream FROM under WHERE starts_with(stream, prefix) UNION SELECT unnest($1)) AS found (wanted), LATERAL (
-             SELECT position, archived_at, enqueued_at, xid, a.stream COLLATE "default", message, headers FROM pgwake.%1$I AS a
-             WHERE (a.stream, position) > (wanted, 0) AND (a.stream, position) <= (wanted, $3) AND NOT pgwake._is_transient(headers)
+        'SELECT newest.* FROM (SELECT DISTINCT unnest($1)) AS found (wanted), LATERAL (
+             SELECT position, archived_at, enqueued_at, xid, a.stream COLLATE "default", message, headers FROM pgwake.%I AS a
+             WHERE a.stream = ANY (ARRAY[wanted]) AND position <= $2 AND NOT pgwake._is_transient(headers)
              ORDER BY a.stream DESC, position DESC LIMIT 1) AS newest
          ORDER BY position', 'a_' || queue)
-    USING streams, prefixes, through;
+    USING streams || pgwake._streams_under(queue, prefixes, NULL), through;
 END $$;
 COMMENT ON FUNCTION pgwake._newest IS 'Each matching stream''s newest event up to a position.';
 

@@ -1,5 +1,35 @@
 -- History for people and programs that speak SQL.
 
+-- A busy prefix fills a page from the nearest positions. A quiet one is better read stream by stream.
+CREATE FUNCTION pgwake._history_page(queue text, low bigint, high bigint, streams text[], prefixes text[], max_events int, reverse boolean)
+RETURNS SETOF pgwake._logged LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    reach bigint := 20 * max_events;
+    taken int;
+    under text[];
+BEGIN
+    IF cardinality(prefixes) > 0 AND max_events > 0 AND high - low > reach THEN
+        IF reverse THEN
+            high := high - reach;
+            RETURN QUERY SELECT * FROM pgwake._between(queue, high, high + reach, streams, prefixes, max_events, reverse, false);
+        ELSE
+            low := low + reach;
+            RETURN QUERY SELECT * FROM pgwake._between(queue, low - reach, low, streams, prefixes, max_events, reverse, false);
+        END IF;
+        GET DIAGNOSTICS taken = ROW_COUNT;
+        max_events := max_events - taken;
+        under := CASE WHEN max_events > 0 THEN pgwake._streams_under(queue, prefixes, 1000) ELSE '{}' END;
+        IF cardinality(under) = 0 THEN
+            RETURN;
+        ELSIF cardinality(under) < 1000 THEN
+            streams := under;
+            prefixes := '{}';
+        END IF;
+    END IF;
+    RETURN QUERY SELECT * FROM pgwake._between(queue, low, high, streams, prefixes, max_events, reverse, false);
+END $$;
+COMMENT ON FUNCTION pgwake._history_page IS 'The first or last events of one pattern in a range of positions, however far apart they are.';
+
 CREATE FUNCTION pgwake.history(
     pattern text, since text DEFAULT NULL, max_events int DEFAULT 100, reverse boolean DEFAULT false, allow_gap boolean DEFAULT false
 ) RETURNS TABLE ("position" bigint, stream text, event text, data jsonb, tags jsonb, published_at timestamptz, cursor text)
@@ -41,6 +71,6 @@ BEGIN
     RETURN QUERY
     SELECT e.position, e.stream, e.headers ->> 'event', e.message, nullif(e.headers -> 'tags', 'null'), e.enqueued_at,
         pgwake._cursor(queue, log.epoch, e.position, e.archived_at)
-    FROM pgwake._between(queue, low, high, streams, prefixes, max_events, reverse, false) AS e;
+    FROM pgwake._history_page(queue, low, high, streams, prefixes, max_events, reverse) AS e;
 END $$;
 COMMENT ON FUNCTION pgwake.history IS 'A page of the events that match a pattern: after the cursor "since", or in reverse before it. It fails if some may be gone, unless allow_gap.';

@@ -34,16 +34,27 @@ END;
 COMMENT ON FUNCTION pgwake._raise_scan_floor IS 'Records how far q_<queue> has been emptied, and by whom it may not be.';
 
 -- A key's time runs from when its event was published, not from when a server got round to it.
+-- An expired row is replaced rather than updated: an open trim may be deleting it, and would be waited for.
+-- The plan is cached while the table may be empty: without a sort, it has to use the primary key.
 CREATE FUNCTION pgwake._claim_key(queue text, stream text, headers jsonb, enqueued_at timestamptz, "position" bigint, mark timestamptz)
-RETURNS boolean LANGUAGE plpgsql AS $$
+RETURNS boolean LANGUAGE plpgsql SET enable_sort = off AS $$
+#variable_conflict use_variable
+DECLARE
+    key text := headers ->> 'idempotency_key';
+    held record;
 BEGIN
-    INSERT INTO pgwake.idempotency_keys AS held (queue, stream, key, position, mark, expires_at)
-    VALUES (queue, stream, headers ->> 'idempotency_key', "position", mark,
-        enqueued_at + make_interval(secs => pgwake._ttl_seconds(headers)))
-    ON CONFLICT ON CONSTRAINT idempotency_keys_pkey DO UPDATE
-    SET position = excluded.position, mark = excluded.mark, expires_at = excluded.expires_at
-    WHERE held.expires_at <= enqueued_at;
-    RETURN FOUND;
+    -- Every text argument takes on the stream's collation, which the index does not have for the queue.
+    SELECT k.ctid, k.expires_at INTO held FROM pgwake.idempotency_keys AS k
+    WHERE k.queue = queue COLLATE "default" AND k.stream = stream AND k.key = key ORDER BY k.position DESC LIMIT 1;
+    IF held.expires_at > enqueued_at THEN
+        RETURN false;
+    ELSIF FOUND THEN
+        DELETE FROM pgwake.idempotency_keys AS k
+        WHERE k.ctid = (SELECT e.ctid FROM pgwake.idempotency_keys AS e WHERE e.ctid = held.ctid FOR UPDATE SKIP LOCKED);
+    END IF;
+    INSERT INTO pgwake.idempotency_keys
+    VALUES (queue, stream, key, "position", mark, enqueued_at + make_interval(secs => pgwake._ttl_seconds(headers)));
+    RETURN true;
 END $$;
 COMMENT ON FUNCTION pgwake._claim_key IS 'Gives an idempotency key to the event that is to get this position. False: the event is a repeat.';
 
@@ -73,8 +84,9 @@ DECLARE
     repeats bigint[] := '{}';
 BEGIN
     DELETE FROM pgwake.spark_stage AS s
-    WHERE s.attempt = marker.spark_attempt AND s.queue = _move_chunk.queue AND s.committed
-        AND s.chunk = (SELECT min(chunk) FROM pgwake.spark_stage WHERE attempt = marker.spark_attempt)
+    WHERE s.queue = _move_chunk.queue AND s.attempt = marker.spark_attempt AND s.chunk = (
+        SELECT min(n.chunk) FROM pgwake.spark_stage AS n
+        WHERE n.queue = _move_chunk.queue AND n.attempt = marker.spark_attempt AND n.committed)
     RETURNING * INTO taken;
     IF NOT FOUND THEN
         EXECUTE format('DELETE FROM pgwake.%I WHERE msg_id = $1', 'q_' || queue) USING marker.msg_id;
@@ -151,10 +163,10 @@ BEGIN
     END LOOP;
     moved := moved + pgwake._move_rows(queue, batch, repeats, log.head + moved, mark);
 
+    IF first_write AND last_id IS NOT NULL AND last_id - 1000 > pgwake._scan_start(queue) THEN
+        PERFORM pgwake._raise_scan_floor(queue, last_id, seen);
+    END IF;
     IF moved > 0 THEN
-        IF first_write AND last_id - 1000 > pgwake._scan_start(queue) THEN
-            PERFORM pgwake._raise_scan_floor(queue, last_id, seen);
-        END IF;
         -- A position that a client has seen must survive a crash, or it would be given out twice.
         IF current_setting('synchronous_commit') = 'off' THEN
             PERFORM set_config('synchronous_commit', 'on', true);

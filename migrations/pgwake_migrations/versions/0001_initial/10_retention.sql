@@ -11,11 +11,23 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._check_retention IS 'Refuses an age that events cannot be kept for.';
 
+CREATE FUNCTION pgwake._reconsider_spared(queue text) RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    DELETE FROM pgwake.spared_events AS s WHERE s.queue = queue;
+    IF FOUND THEN
+        UPDATE pgwake.meta AS m SET aged_through = 0 WHERE m.queue = queue;
+        UPDATE pgwake.retention_rules AS r SET aged_through = 0 WHERE r.queue = queue;
+    END IF;
+END $$;
+COMMENT ON FUNCTION pgwake._reconsider_spared IS 'After a change of limits: has the next trim look again at the events that keep_last spared.';
+
 CREATE FUNCTION pgwake.set_queue_retention(name text, retention interval) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pgwake._check_queue(name), pgwake._check_retention(retention);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', name));
     UPDATE pgwake.meta SET retention = set_queue_retention.retention WHERE queue = name;
+    PERFORM pgwake._reconsider_spared(name);
 END $$;
 COMMENT ON FUNCTION pgwake.set_queue_retention IS 'Changes how long a queue keeps its events.';
 
@@ -26,7 +38,6 @@ CREATE FUNCTION pgwake.set_retention(
 DECLARE
     queue text := CASE WHEN pgwake._check_pattern(pattern) THEN pgwake._queue_of(pattern) END;
     longest interval := (SELECT m.retention FROM pgwake.meta AS m WHERE m.queue = queue);
-    kept_last boolean;
 BEGIN
     PERFORM pgwake._check_queue(queue), max_age IS NULL OR pgwake._check_retention(max_age);
     IF max_age > longest THEN
@@ -38,11 +49,9 @@ BEGIN
             MESSAGE = 'max_events is less than 1', HINT = 'To keep nothing, publish with transient => true.';
     END IF;
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', queue));
-    DELETE FROM pgwake.retention_rules AS r WHERE r.queue = queue AND r.pattern = pattern RETURNING r.keep_last INTO kept_last;
-    IF kept_last AND keep_last IS NOT TRUE THEN
-        -- The events that it spared have to be looked at again.
-        UPDATE pgwake.meta AS m SET aged_through = 0 WHERE m.queue = queue;
-        UPDATE pgwake.retention_rules AS r SET aged_through = 0 WHERE r.queue = queue;
+    DELETE FROM pgwake.retention_rules AS r WHERE r.queue = queue AND r.pattern = pattern;
+    IF FOUND THEN
+        PERFORM pgwake._reconsider_spared(queue);
     END IF;
     IF max_age IS NOT NULL OR max_events IS NOT NULL OR keep_last THEN
         INSERT INTO pgwake.retention_rules VALUES (queue, pattern, max_age, max_events, keep_last IS TRUE);
@@ -50,31 +59,41 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake.set_retention IS 'Sets how long, and how many, events each matching stream keeps. With no limit and no keep_last, it removes the rule.';
 
--- What the queue's own retention removes resyncs every cursor before it. Any other loss resyncs
--- only the subscribers of its stream. A transient event is never a loss.
-CREATE FUNCTION pgwake._remove(queue text, positions bigint[], by_queue boolean, OUT removed bigint) LANGUAGE plpgsql AS $$
+-- Losing an event that is past the queue's own retention resyncs every cursor before it. Any other
+-- loss resyncs only the subscribers of its stream. A transient event is never a loss.
+CREATE FUNCTION pgwake._remove(queue text, positions bigint[], OUT removed bigint) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
+    state pgwake.meta;
     gone record;
 BEGIN
     removed := 0;
     IF coalesce(cardinality(positions), 0) = 0 THEN
         RETURN;
     END IF;
+    SELECT * INTO state FROM pgwake.meta AS m WHERE m.queue = queue;
     EXECUTE format(
         'WITH gone AS (
              DELETE FROM pgwake.%I WHERE position = ANY ($1)
-             RETURNING position, archived_at, stream, NOT pgwake._is_transient(headers) AS lost),
+             RETURNING position, archived_at, stream, NOT pgwake._is_transient(headers) AS lost, archived_at <= $3 AS expired),
          recorded AS (
              INSERT INTO pgwake.stream_losses AS l
-             SELECT $2, stream, max(position), max(archived_at), (SELECT revision + 1 FROM pgwake.meta WHERE queue = $2)
-             FROM gone WHERE lost AND NOT $3 GROUP BY stream
+             SELECT $2, stream, max(position), max(archived_at), $4 FROM gone WHERE lost AND NOT expired GROUP BY stream
              ON CONFLICT (queue, stream) DO UPDATE SET revision = excluded.revision,
-                 position = greatest(l.position, excluded.position), mark = greatest(l.mark, excluded.mark))
+                 position = greatest(l.position, excluded.position), mark = greatest(l.mark, excluded.mark)),
+         recounted AS (
+             INSERT INTO pgwake.stream_counts AS c
+             SELECT $2, pattern, stream, -count(*) FROM gone, pgwake.retention_rules
+             WHERE lost AND queue = $2 AND max_events IS NOT NULL AND position <= counted_through AND pgwake._matches(pattern, stream)
+             GROUP BY pattern, stream
+             ON CONFLICT (queue, pattern, stream) DO UPDATE SET events = c.events + excluded.events
+             RETURNING ctid AS row_id, events)
          SELECT count(*) AS events, bool_or(lost) AS lost, max(position) AS position, max(archived_at) AS mark,
-             max(position) FILTER (WHERE lost AND $3) AS lost_position, max(archived_at) FILTER (WHERE lost AND $3) AS lost_mark
+             max(position) FILTER (WHERE lost AND expired) AS lost_position, max(archived_at) FILTER (WHERE lost AND expired) AS lost_mark,
+             ARRAY(SELECT row_id FROM recounted WHERE events <= 0) AS emptied
          FROM gone', 'a_' || queue)
-    INTO gone USING positions, queue, by_queue;
+    INTO gone USING positions, queue, clock_timestamp() - state.retention, state.revision + 1;
+    DELETE FROM pgwake.stream_counts WHERE ctid = ANY (gone.emptied);
     removed := gone.events;
 
     UPDATE pgwake.meta AS m SET
@@ -90,18 +109,22 @@ END $$;
 COMMENT ON FUNCTION pgwake._remove IS 'Deletes these positions from the log, and records the loss.';
 
 CREATE FUNCTION pgwake.remove_history(pattern text) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_variable
 DECLARE
     queue text := CASE WHEN pgwake._check_pattern(pattern) THEN pgwake._queue_of(pattern) END;
+    low text := rtrim(pattern, '*');
+    high text := CASE WHEN low = pattern THEN low ELSE pgwake._end_of(low) END;
     positions bigint[];
 BEGIN
     PERFORM pgwake._check_read_committed('remove_history'), pgwake._require('serve', queue);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', queue)), pg_advisory_xact_lock(pgwake._lock_key('sequence', queue));
     -- Waiting events enter the log and leave it in this one transaction, so nobody sees them.
     PERFORM pgwake._sequence(queue, NULL);
-    EXECUTE format('SELECT array_agg(position) FROM pgwake.%I WHERE stream BETWEEN $1 AND $2', 'a_' || queue) INTO positions
-    USING rtrim(pattern, '*'), replace(pattern, '*', repeat(chr(1114111), 64));
-    RETURN pgwake._remove(queue, positions, false);
+    EXECUTE format('SELECT array_agg(position) FROM pgwake.%I WHERE stream BETWEEN $1 AND $2', 'a_' || queue)
+    INTO positions USING low, high;
+    DELETE FROM pgwake.spared_events AS s WHERE s.queue = queue AND s.stream BETWEEN low AND high;
+    RETURN pgwake._remove(queue, positions);
 END $$;
 COMMENT ON FUNCTION pgwake.remove_history IS 'Removes every committed event of the matching streams, and returns how many. The queue delivers nothing until this transaction ends.';
 
@@ -112,63 +135,92 @@ BEGIN
     is_full := false;
     IF (pgwake._first_from(queue, after + 1)).mark <= sequenced_by THEN
         EXECUTE format(
-            'SELECT max(position), array_agg(position), array_agg(DISTINCT stream) FILTER (WHERE pgwake._matches($3, stream)), count(*) = 1000
+            'SELECT max(position), array_agg(position) FILTER (WHERE pgwake._matches($3, stream)),
+                 array_agg(DISTINCT stream) FILTER (WHERE pgwake._matches($3, stream)), count(*) = 1000
              FROM (SELECT position, archived_at, stream FROM pgwake.%I WHERE position > $1 ORDER BY position LIMIT 1000) AS batch
              WHERE archived_at <= $2', 'a_' || queue)
         INTO through, positions, streams, is_full USING after, sequenced_by, pattern;
     END IF;
 END $$;
-COMMENT ON FUNCTION pgwake._next_batch IS 'Up to 1,000 positions after this one that are old enough, and the matching streams among them.';
+COMMENT ON FUNCTION pgwake._next_batch IS 'Of up to 1,000 events after this position that are old enough: the last, and the positions and streams that match.';
 
--- With no "through", each stream is taken as far as any age limit has been applied to it: that
--- finds the events which keep_last spared, and which are no longer the last.
-CREATE FUNCTION pgwake._surplus(queue text, streams text[], through bigint, spare int, OUT positions bigint[]) LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION pgwake._superseded(queue text, streams text[], OUT positions bigint[]) LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
 BEGIN
-    positions := '{}';
-    IF streams IS NOT NULL THEN
-        EXECUTE format(
-            'SELECT ARRAY(SELECT surplus.position FROM unnest($2) AS wanted,
-                 LATERAL (
-                     SELECT greatest($4, bool_or(keep_last)::int) AS spare,
-                         coalesce($3, greatest(max(aged_through), (SELECT aged_through FROM pgwake.meta WHERE queue = $1))) AS through
-                     FROM pgwake.retention_rules WHERE queue = $1 AND pgwake._matches(pattern, wanted)) AS rule,
-                 LATERAL (
-                     SELECT CASE WHEN rule.spare = 0 THEN rule.through ELSE least(rule.through, coalesce((
-                         SELECT position FROM pgwake.%1$I
-                         WHERE stream >= wanted AND stream <= wanted AND NOT pgwake._is_transient(headers)
-                         ORDER BY stream DESC, position DESC OFFSET greatest(rule.spare - 1, 0) LIMIT 1), 0) - 1) END OFFSET 0) AS limited (through),
-                 LATERAL (
-                     SELECT position FROM pgwake.%1$I
-                     WHERE (stream, position) > (wanted, 0) AND (stream, position) <= (wanted, limited.through)
-                     ORDER BY stream, position LIMIT 2000) AS surplus
-                 LIMIT 2000)', 'a_' || queue)
-        INTO positions USING queue, streams, through, spare;
-    END IF;
+    WITH spared AS MATERIALIZED (
+        SELECT s.* FROM unnest(streams) AS wanted, LATERAL (
+            SELECT e.ctid AS row_id, e.stream, e.position FROM pgwake.spared_events AS e WHERE e.queue = queue AND e.stream = wanted LIMIT 1) AS s),
+    released AS (
+        DELETE FROM pgwake.spared_events AS e WHERE e.ctid = ANY (ARRAY(
+            SELECT row_id FROM spared WHERE spared.position NOT IN (
+                SELECT n.position FROM pgwake._newest(queue, ARRAY(SELECT stream FROM spared), '{}', 9223372036854775807) AS n)))
+        RETURNING e.position)
+    SELECT array_agg(released.position) INTO positions FROM released;
 END $$;
-COMMENT ON FUNCTION pgwake._surplus IS 'Up to 2,000 events of these streams, up to a position, but for each stream''s newest few.';
+COMMENT ON FUNCTION pgwake._superseded IS 'Stops sparing the events of these streams that are no longer the last, and returns them.';
 
--- A rule walks the log twice: as events grow too old, and as they arrive and make a stream too long.
+-- Whatever is spared in these streams goes first, so a stream always loses its oldest events.
+CREATE FUNCTION pgwake._remove_aged(queue text, positions bigint[], streams text[]) RETURNS bigint LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    kept text[] := ARRAY(
+        SELECT wanted FROM pgwake.retention_rules AS r, unnest(streams) AS wanted
+        WHERE r.queue = queue AND r.keep_last AND pgwake._matches(r.pattern, wanted));
+BEGIN
+    IF cardinality(kept) > 0 THEN
+        positions := positions || pgwake._superseded(queue, kept);
+        WITH spared AS (
+            INSERT INTO pgwake.spared_events
+            SELECT queue, n.stream, n.position FROM pgwake._newest(queue, kept, '{}', 9223372036854775807) AS n
+            WHERE n.position = ANY (positions)
+            ON CONFLICT ON CONSTRAINT spared_events_pkey DO UPDATE SET position = excluded.position
+            RETURNING position)
+        SELECT ARRAY(SELECT unnest(positions) EXCEPT SELECT spared.position FROM spared) INTO positions;
+    END IF;
+    RETURN pgwake._remove(queue, positions);
+END $$;
+COMMENT ON FUNCTION pgwake._remove_aged IS 'Removes these events of these streams, but for those that keep_last spares.';
+
+-- Nothing is kept before a stream's last loss, so starting there skips the dead rows.
+-- See pgwake._between for the form of the index condition.
+CREATE FUNCTION pgwake._surplus(rule pgwake.retention_rules, arrived bigint[], OUT positions bigint[]) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format(
+        'WITH counted AS (
+             INSERT INTO pgwake.stream_counts AS c
+             SELECT $1, $2, stream, count(*) FROM pgwake.%1$I
+             WHERE position = ANY ($4) AND NOT pgwake._is_transient(headers) GROUP BY stream
+             ON CONFLICT (queue, pattern, stream) DO UPDATE SET events = c.events + excluded.events
+             RETURNING stream AS wanted, events)
+         SELECT array_agg(position) FROM counted, LATERAL (
+             SELECT position FROM pgwake.%1$I
+             WHERE stream = ANY (ARRAY[wanted]) AND NOT pgwake._is_transient(headers) AND position > coalesce((
+                 SELECT l.position FROM pgwake.stream_losses AS l WHERE l.queue = $1 AND l.stream >= wanted AND l.stream <= wanted
+                 ORDER BY l.stream LIMIT 1), 0)
+             ORDER BY stream, position LIMIT greatest(events - $3, 0)) AS oldest', 'a_' || rule.queue)
+    INTO positions USING rule.queue, rule.pattern, rule.max_events, arrived;
+END $$;
+COMMENT ON FUNCTION pgwake._surplus IS 'Counts these new events for a rule, and returns the oldest ones of the streams that they make too long.';
+
+-- A rule walks the log twice: as events grow too old, and as they arrive and push older ones out.
 CREATE FUNCTION pgwake._apply_rule(rule pgwake.retention_rules, moment timestamptz, OUT removed bigint, OUT more boolean) LANGUAGE plpgsql AS $$
 DECLARE
     aged record := pgwake._next_batch(rule.queue, rule.aged_through, moment - rule.max_age, rule.pattern);
     arrived record := pgwake._next_batch(rule.queue, rule.counted_through,
         CASE WHEN rule.max_events IS NOT NULL OR rule.keep_last THEN 'infinity'::timestamptz END, rule.pattern);
-    positions bigint[] := pgwake._surplus(rule.queue, aged.streams, aged.through, 0);
 BEGIN
-    IF rule.max_events IS NOT NULL THEN
-        positions := positions || pgwake._surplus(rule.queue, arrived.streams, arrived.through, rule.max_events);
+    removed := pgwake._remove_aged(rule.queue, aged.positions, aged.streams);
+    IF rule.keep_last AND arrived.streams IS NOT NULL THEN
+        removed := removed + pgwake._remove(rule.queue, pgwake._superseded(rule.queue, arrived.streams));
     END IF;
-    IF rule.keep_last THEN
-        positions := positions || pgwake._surplus(rule.queue, arrived.streams, NULL, 1);
+    -- From here on, pgwake._remove takes the arrivals for counted.
+    UPDATE pgwake.retention_rules AS r
+    SET aged_through = coalesce(aged.through, r.aged_through), counted_through = coalesce(arrived.through, r.counted_through)
+    WHERE (r.queue, r.pattern) = (rule.queue, rule.pattern) AND coalesce(aged.through, arrived.through) IS NOT NULL;
+    IF rule.max_events IS NOT NULL AND arrived.streams IS NOT NULL THEN
+        removed := removed + pgwake._remove(rule.queue, pgwake._surplus(rule, arrived.positions));
     END IF;
-    removed := pgwake._remove(rule.queue, positions, false);
-    more := aged.is_full OR arrived.is_full OR cardinality(positions) >= 2000;
-    -- If there may be more in these streams, the next step takes the same batches again.
-    IF cardinality(positions) < 2000 AND coalesce(aged.through, arrived.through) IS NOT NULL THEN
-        UPDATE pgwake.retention_rules AS r
-        SET aged_through = coalesce(aged.through, r.aged_through), counted_through = coalesce(arrived.through, r.counted_through)
-        WHERE (r.queue, r.pattern) = (rule.queue, rule.pattern);
-    END IF;
+    more := aged.is_full OR arrived.is_full;
 END $$;
 COMMENT ON FUNCTION pgwake._apply_rule IS 'One step of one retention rule.';
 
@@ -177,16 +229,10 @@ CREATE FUNCTION pgwake._apply_queue_retention(queue text, moment timestamptz, OU
 DECLARE
     state pgwake.meta := (SELECT m FROM pgwake.meta AS m WHERE m.queue = queue);
     aged record := pgwake._next_batch(queue, state.aged_through, moment - state.retention, '*');
-    positions bigint[] := aged.positions;
     transients bigint[];
 BEGIN
-    IF EXISTS (SELECT FROM pgwake.retention_rules AS r WHERE r.queue = queue AND r.keep_last) THEN
-        positions := pgwake._surplus(queue, aged.streams, aged.through, 0);
-    END IF;
-    removed := pgwake._remove(queue, positions, true);
-    IF cardinality(positions) < 2000 AND aged.through IS NOT NULL THEN
-        UPDATE pgwake.meta AS m SET aged_through = aged.through WHERE m.queue = queue;
-    END IF;
+    removed := pgwake._remove_aged(queue, aged.positions, aged.streams);
+    UPDATE pgwake.meta AS m SET aged_through = aged.through WHERE m.queue = queue AND aged.through IS NOT NULL;
 
     -- A transient event has to stay only until every server has read it.
     EXECUTE format(
@@ -194,14 +240,15 @@ BEGIN
                SELECT position, archived_at FROM pgwake.%I WHERE headers -> 'transient' = 'true' ORDER BY position LIMIT 1000
            ) AS oldest WHERE archived_at <= $1$q$, 'a_' || queue)
     INTO transients USING moment - least(state.retention, '1 minute');
-    removed := removed + pgwake._remove(queue, transients, false);
-    more := aged.is_full OR removed >= 1000;
+    removed := removed + pgwake._remove(queue, transients);
+    more := aged.is_full OR cardinality(transients) = 1000 IS TRUE;
 END $$;
 COMMENT ON FUNCTION pgwake._apply_queue_retention IS 'One step of the queue''s own retention.';
 
 CREATE FUNCTION pgwake._expire_bookkeeping(queue text, moment timestamptz, OUT more boolean) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
+    expired_by timestamptz := moment - (SELECT m.retention FROM pgwake.meta AS m WHERE m.queue = queue);
     folded record;
     oldest_waiting timestamptz;
     keys bigint;
@@ -209,9 +256,9 @@ BEGIN
     -- By now the queue's retention would have taken these events, so the loss becomes the queue's.
     WITH expired AS (
         DELETE FROM pgwake.stream_losses AS l
-        WHERE l.queue = queue AND l.mark <= moment - (SELECT m.retention FROM pgwake.meta AS m WHERE m.queue = queue)
-            AND l.position = ANY (ARRAY(
-                SELECT o.position FROM pgwake.stream_losses AS o WHERE o.queue = queue ORDER BY o.position LIMIT 1000))
+        WHERE (SELECT o.mark FROM pgwake.stream_losses AS o WHERE o.queue = queue ORDER BY o.position LIMIT 1) <= expired_by
+            AND l.mark <= expired_by
+            AND l.ctid = ANY (ARRAY(SELECT o.ctid FROM pgwake.stream_losses AS o WHERE o.queue = queue ORDER BY o.position LIMIT 1000))
         RETURNING *)
     SELECT count(*) AS streams, max(position) AS position, max(mark) AS mark, max(revision) AS revision INTO folded FROM expired;
     UPDATE pgwake.meta AS m SET lost_position = greatest(m.lost_position, folded.position),
@@ -224,7 +271,7 @@ BEGIN
     INTO oldest_waiting USING queue;
     DELETE FROM pgwake.idempotency_keys WHERE ctid = ANY (ARRAY(
         SELECT k.ctid FROM pgwake.idempotency_keys AS k
-        WHERE k.queue = queue AND k.expires_at < least(moment, oldest_waiting) LIMIT 1000 FOR UPDATE SKIP LOCKED));
+        WHERE k.queue = queue AND k.expires_at < least(moment, oldest_waiting) ORDER BY k.expires_at LIMIT 1000 FOR UPDATE SKIP LOCKED));
     GET DIAGNOSTICS keys = ROW_COUNT;
     more := folded.streams = 1000 OR keys = 1000;
 END $$;
@@ -232,7 +279,7 @@ COMMENT ON FUNCTION pgwake._expire_bookkeeping IS 'One step of forgetting old lo
 
 CREATE FUNCTION pgwake._trim(queue text, max_time interval, OUT removed bigint, OUT more boolean)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     moment timestamptz := clock_timestamp();
