@@ -1,6 +1,6 @@
 """The columns that the writer takes: making them, checking them, and reading them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,8 +12,9 @@ from pgwake.errors import Error, quote
 from pgwake_spark import json_forms
 from pgwake_spark.texts import TEXT, concat
 
-_WRITTEN = ("stream", "data", "event", "tags")
-_UNSUPPORTED = ("idempotency_key", "visible_to")
+_HEADERS = ("event", "tags", "idempotency_key", "visible_to")
+_WRITTEN = ("stream", "data", *_HEADERS)
+_STRING_OR_NULL = (*json_forms.STRINGS, types.NullType)
 _USE_EVENTS = "pgwake_spark.events(df, stream=...) turns all of a DataFrame's columns into data."
 
 
@@ -22,6 +23,9 @@ def events(
     stream: str | Column | None = None,
     event: str | Column | None = None,
     tags: Mapping[str, str | Column] | Column | None = None,
+    *,
+    idempotency_key: str | Column | None = None,
+    visible_to: Sequence[str | Column] | Column | None = None,
 ) -> DataFrame:
     """One event for each row of `df`, whose data is an object of all its columns.
 
@@ -30,7 +34,18 @@ def events(
     """
     if isinstance(tags, Mapping):
         tags = functions.struct(*(_column("tags", v).alias(k) for k, v in tags.items()))
-    given = {"stream": stream, "data": functions.struct("*"), "event": event, "tags": tags}
+    if isinstance(visible_to, Sequence) and not isinstance(visible_to, str):
+        visible_to = functions.array(*(_column("visible_to", entry) for entry in visible_to))
+    elif not isinstance(visible_to, Column | None):
+        raise Error(f"visible_to was given {type(visible_to).__name__}. Pass a list or a Column.")
+    given = {
+        "stream": stream,
+        "data": functions.struct("*"),
+        "event": event,
+        "tags": tags,
+        "idempotency_key": idempotency_key,
+        "visible_to": visible_to,
+    }
     return df.select(*(_column(k, v).alias(k) for k, v in given.items() if v is not None))
 
 
@@ -65,9 +80,9 @@ class Layout:
         return json_forms.encode(data) if pa.types.is_nested(data.type) else data.cast(TEXT)
 
     def headers(self, batch: pa.RecordBatch) -> pa.Array:
-        """An object of the event name and tags that each row has; NULL if it has neither."""
+        """An object of the headers that each row has; NULL if it has none."""
         members = pa.nulls(batch.num_rows, TEXT)
-        for name in ("event", "tags"):
+        for name in _HEADERS:
             if name in self.indexes:
                 member = concat(f'"{name}":', json_forms.encode(batch.column(self.indexes[name])))
                 members = pc.coalesce(concat(members, ",", member), members, member)
@@ -75,18 +90,12 @@ class Layout:
 
 
 def _check_names(names: list[str], fixed_stream: str | None) -> None:
-    for name in _UNSUPPORTED:
-        if name in names:
-            raise Error(
-                f'the column "{name}" is not supported by this version of pgwake. '
-                "Drop it only if the events may be published without it."
-            )
     if "data" not in names:
         raise Error(f'the DataFrame has no column "data". {_USE_EVENTS}')
     for name in names:
         if name not in _WRITTEN:
             raise Error(
-                f"unknown column {quote(name)}: the columns are stream, data, event and tags. "
+                f"unknown column {quote(name)}: the columns are {', '.join(_WRITTEN)}. "
                 + _USE_EVENTS
             )
         if names.count(name) > 1:
@@ -104,8 +113,13 @@ def _check_type(name: str, kind: types.DataType) -> None:
     elif name == "tags":
         fits = isinstance(kind, types.NullType) or _is_object_of_strings(kind)
         fix = "Make it a map of strings to strings, or a struct of strings."
+    elif name == "visible_to":
+        fits = isinstance(kind, types.NullType) or (
+            isinstance(kind, types.ArrayType) and isinstance(kind.elementType, _STRING_OR_NULL)
+        )
+        fix = "Make it an array of strings."
     else:
-        fits = isinstance(kind, (*json_forms.STRINGS, types.NullType))
+        fits = isinstance(kind, _STRING_OR_NULL)
         fix = "Cast it to a string."
     if not fits:
         raise Error(f'the column "{name}" has the type {kind.simpleString()}. {fix}')

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 import pgwake
 import pgwake_spark
-from tests.spark.jobs import write
+from tests.spark.jobs import fails_with, write
 from tests.support.sql import column, logged, sequence
 
 FORMS = {
@@ -88,3 +88,43 @@ def test_data_may_be_an_array_or_a_map(spark, dsn, db, data, form):
     df = spark.range(1).selectExpr(f"{data} AS data", "NULL AS event", "NULL AS tags")
     write(df, dsn, stream="s")
     assert logged(db) == [form]
+
+
+def test_keys_drop_repeats_and_audiences_reach_the_log(spark, dsn, db):
+    db.execute("SELECT pgwake.publish('s', '0', idempotency_key => 'old')")
+    df = spark.sql(
+        """SELECT * FROM VALUES
+            ('s', '-1', 'old', NULL),
+            ('s', '1', 'new', array('staff', 'user:"7"')),
+            ('s', '-2', 'new', NULL),
+            ('t', '2', 'new', array()),
+            ('s', '3', NULL, NULL)
+        AS given (stream, data, idempotency_key, visible_to)"""
+    )
+    write(df.coalesce(1), dsn)
+    assert rows(db)[1:] == [
+        ("s", 1, {"idempotency_key": "new", "visible_to": ["staff", 'user:"7"']}),
+        ("t", 2, {"idempotency_key": "new", "visible_to": []}),
+        ("s", 3, None),
+    ]
+    assert column(db, "SELECT position FROM pgwake.a_default ORDER BY 1") == [1, 2, 3, 4]
+    assert column(db, "SELECT position FROM pgwake.idempotency_keys ORDER BY 1") == [1, 2, 3]
+
+
+def test_events_takes_a_key_and_an_audience(spark, dsn, db):
+    df = spark.sql("SELECT 'x' AS id")
+    write(pgwake_spark.events(df, "s", idempotency_key=df.id, visible_to=["id", df.id]), dsn)
+    write(pgwake_spark.events(df, "s", visible_to=[]), dsn)
+    assert [headers for _, _, headers in rows(db)] == [
+        {"idempotency_key": "x", "visible_to": ["id", "x"]},
+        {"visible_to": []},
+    ]
+    with pytest.raises(pgwake.Error, match="visible_to was given str"):
+        pgwake_spark.events(df, "s", visible_to="staff")
+
+
+def test_a_null_in_an_audience_fails_the_job(spark, dsn, db):
+    df = spark.sql("SELECT '1' AS data, array('staff', NULL) AS visible_to")
+    with fails_with("visible_to cannot be"):
+        write(df, dsn, stream="s")
+    assert logged(db) == []

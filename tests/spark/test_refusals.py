@@ -21,8 +21,8 @@ def unrunnable(spark, *columns):
         (["id"], 'no column "data". pgwake_spark.events('),
         (["'1' AS data"], "the events have no stream"),
         (["'s' stream", "'1' data", "id"], 'unknown column "id"'),
-        (["'s' stream", "'1' data", "array('a') Visible_To"], '"visible_to" is not supported'),
-        (["'s' stream", "'1' data", "'k' idempotency_key"], '"idempotency_key" is not supported'),
+        (["'s' stream", "'1' data", "array(1) Visible_To"], "Make it an array of strings"),
+        (["'s' stream", "'1' data", "id idempotency_key"], '"idempotency_key" has the type bigint'),
         (["'s' stream", "'1' data", "'2' DATA"], 'two columns named "data"'),
         (["id stream", "'1' data"], '"stream" has the type bigint'),
         (["'s' stream", "id data"], '"data" has the type bigint'),
@@ -45,8 +45,8 @@ def test_wrong_columns_are_refused(spark, dsn, columns, message):
 
 
 def test_columns_are_checked_before_any_task(spark, dsn):
-    with fails_with('"visible_to" is not supported'):
-        write(unrunnable(spark, "'s' stream", "'1' data", "array('a') visible_to"), dsn)
+    with fails_with('"visible_to" has the type string'):
+        write(unrunnable(spark, "'s' stream", "'1' data", "'a' visible_to"), dsn)
 
 
 @pytest.mark.parametrize(
