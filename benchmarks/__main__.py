@@ -18,12 +18,13 @@ from rich.console import Console
 from rich.table import Table
 
 import pgwake
-from benchmarks import fanout, latency, servers
+from benchmarks import fanout, latency, servers, subscription
 from pgwake.database import connect, fetch_row
 from pgwake_cli.cluster import Cluster
 from pgwake_cli.migrate import migrate
 
-Result = TypeVar("Result", fanout.Fanout, latency.Latency)
+Result = TypeVar("Result", fanout.Fanout, latency.Latency, subscription.Replay)
+Targets = dict[str, bool]  # Each as it came out, and whether that meets it.
 
 console = Console(width=110, highlight=False)
 
@@ -49,7 +50,7 @@ def show(title: str, columns: Sequence[str], rows: Mapping[str, Sequence[float]]
     console.print(table)
 
 
-def run_latency(dsn: str, rounds: int) -> None:
+def run_latency(dsn: str, rounds: int) -> Targets:
     def ours() -> latency.Latency:
         with servers.pgwake_server(dsn) as server:
             return latency.through_pgwake(server, 200)
@@ -65,10 +66,39 @@ def run_latency(dsn: str, rounds: int) -> None:
     show("Commit to client, idle system", ["p50 ms", "p99 ms"], results)
     for peer in list(results)[1:]:
         console.print(f"p50 is {results['pgwake'].p50_ms / results[peer].p50_ms:.1f} times {peer}")
+    return {}
 
 
-def run_fanout(dsn: str, folder: Path, rounds: int, connections: int) -> bool:
-    """Returns whether the targets are met."""
+def run_subscription(dsn: str, rounds: int) -> Targets:
+    sizes = {"small": 100_000, "large": 1_000_000}
+    with connect(dsn) as conn:
+        for queue, events in sizes.items():
+            print(f"filling a queue with {events:,} events", file=sys.stderr)
+            subscription.fill(conn, queue, events)
+        with servers.pgwake_server(dsn) as server:
+            runs = {
+                f"out of {events:,}": partial(subscription.replay_quiet_stream, server, queue)
+                for queue, events in sizes.items()
+            }
+            results = medians(rounds, runs)
+            size, whole, patched = subscription.document_bytes(server, conn)
+    show(f"Replaying a quiet stream's {subscription.QUIET_EVENTS} events", ["p50 ms"], results)
+    versions = {"whole": [whole], "with deltas": [patched]}
+    show(
+        f"{subscription.DOCUMENT_VERSIONS} versions of a {size:,}-byte document",
+        ["bytes"],
+        versions,
+    )
+    small, large = results.values()
+    slower, fewer = large.p50_ms / small.p50_ms, whole / patched
+    return {
+        f"a quiet stream takes {slower:.2f} times as long out of the larger log (at most 2)": slower
+        <= 2,
+        f"deltas take {fewer:.1f} times fewer bytes (at least 10)": fewer >= 10,
+    }
+
+
+def run_fanout(dsn: str, folder: Path, rounds: int, connections: int) -> Targets:
     needed = connections + 1000
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < needed:
@@ -99,20 +129,17 @@ def run_fanout(dsn: str, folder: Path, rounds: int, connections: int) -> bool:
         f"memory {ours.memory_kb / nchan.memory_kb:.2f} times"
     )
     cheaper = results["sse-starlette"].cpu_us / (ours.cpu_us + ours.postgres_cpu_us)
-    targets = {
+    return {
         f"{cheaper:.1f} times cheaper in CPU than sse-starlette, Postgres included (at least 4)": (
             cheaper >= 4
         ),
         f"{ours.memory_kb:.1f} KB a connection (at most 25)": ours.memory_kb <= 25,
     }
-    for target, met in targets.items():
-        console.print(f"{'met' if met else 'MISSED'}: {target}")
-    return all(targets.values())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", choices=["latency", "fanout"])
+    parser.add_argument("--only", choices=["latency", "fanout", "subscription"])
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, 21), metavar="N")
     parser.add_argument("--connections", type=int, default=10_000)
     options = parser.parse_args()
@@ -125,11 +152,18 @@ def main() -> int:
             f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}, "
             f"PostgreSQL {version.split()[0]} at its default durability"
         )
-        if options.only != "fanout":
-            run_latency(dsn, options.rounds)
-        if options.only != "latency":
-            return 0 if run_fanout(dsn, Path(name), options.rounds, options.connections) else 1
-    return 0
+        targets: Targets = {}
+        for part, run in {
+            "latency": partial(run_latency, dsn, options.rounds),
+            "fanout": partial(run_fanout, dsn, Path(name), options.rounds, options.connections),
+            "subscription": partial(run_subscription, dsn, options.rounds),
+        }.items():
+            if options.only in (None, part):
+                targets |= run()
+    console.print()
+    for target, met in targets.items():
+        console.print(f"{'met' if met else 'MISSED'}: {target}")
+    return 0 if all(targets.values()) else 1
 
 
 if __name__ == "__main__":

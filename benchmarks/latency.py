@@ -1,12 +1,12 @@
 """From just before a commit to the client, on an idle system."""
 
-import socket
 import statistics
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from benchmarks.servers import PATH, Server
+from benchmarks.subscriber import subscribed
 from pgwake.database import connect
 
 WARM_UP = 20
@@ -20,21 +20,13 @@ class Latency(NamedTuple):
 
 
 def through_pgwake(server: Server, events: int) -> Latency:
-    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as sock:
-
-        def receive(marker: bytes) -> None:
-            received = b""
-            while marker not in received:
-                if not (data := sock.recv(65536)):
-                    raise ConnectionError("the server ended the stream")
-                received += data
+    with subscribed(server.port, PATH) as client:
 
         def round_trip() -> None:
             server.publish("ping")
-            receive(b"data: ping")
+            client.until(b"data: ping")
 
-        sock.sendall(f"GET {PATH} HTTP/1.1\r\nHost: bench\r\n\r\n".encode())
-        receive(b"pgwake.ready")
+        client.until(b"pgwake.ready")
         return _timed(round_trip, events)
 
 

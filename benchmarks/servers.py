@@ -35,7 +35,7 @@ class Server(NamedTuple):
 def pgwake_server(dsn: str) -> Iterator[Server]:
     port = _free_port()
     command = [sys.executable, "-m", "pgwake_cli", "serve", f"--port={port}", f"--dsn={dsn}"]
-    with _running([*command, f"--public={STREAM}"], port) as process, connect(dsn) as conn:
+    with _running([*command, "--public=*"], port) as process, connect(dsn) as conn:
         yield Server(port, process, lambda text: pgwake.publish_text(conn, STREAM, text))
 
 

@@ -4,6 +4,7 @@ Databases belong to a role that is not a superuser, as they would at a hosting p
 """
 
 import itertools
+import resource
 import shutil
 import signal
 import tempfile
@@ -33,6 +34,10 @@ settings.load_profile("seeded")
 
 # A shell's background jobs ignore SIGINT, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Some tests open a thousand sockets.
+_soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, 4096), _hard))
 
 _database_numbers = itertools.count()
 

@@ -1,6 +1,7 @@
 """Who may be shown an event. Every route to an event's data goes through `Viewer.sees`."""
 
 import logging
+import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -45,8 +46,11 @@ class Viewer:
         try:
             # Only True will do: the coroutine of an async filter, say, is truthy whatever it says.
             return self.filters[name](self.claims, Event.of(entry, str(entry.cursor))) is True
-        except Exception:
+        except Exception as error:
             if name not in _reported:
                 _reported.add(name)
-                logger.exception("the audience filter %s fails, and so hides events", quote(name))
+                # The exception's message is left out, as it may quote the event.
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                what = f"{type(error).__name__} at {place.filename}:{place.lineno}"
+                logger.error("the audience filter %s fails, hiding events: %s", quote(name), what)
             return False

@@ -21,6 +21,7 @@ from hypothesis.stateful import (
 
 from pgwake import queries
 from pgwake.cursor import Cursor, Start
+from pgwake.dispatch import backlog
 from pgwake.dispatch import messages as m
 from pgwake.dispatch.dispatcher import Dispatcher
 from pgwake.dispatch.outbox import Outbox
@@ -48,6 +49,7 @@ class Node:
     stream: str | None = None
     data: int | None = None
     trimmed: bool = False
+    removed: bool = False  # With its stream's history.
 
     def path_from(self, ancestor):
         """The nodes after `ancestor` and up to this one, or None if it is no ancestor."""
@@ -64,10 +66,12 @@ class Node:
 class Browser:
     patterns: list
     since: str
+    drops: bool
     at: dict = field(default_factory=dict)  # The node that its last id names, by queue.
     last_id: str = ""
     socket: "Socket | None" = None
     owed_resyncs: set = field(default_factory=set)
+    excused: set = field(default_factory=set)  # Gone when it asked for all that was kept.
 
     @property
     def queues(self):
@@ -88,6 +92,7 @@ class Socket:
     blocked: bool = False
     ready: bool = False
     received: int = 0
+    dropped: int = 0
 
 
 class Interleavings(RuleBasedStateMachine):
@@ -128,14 +133,18 @@ class Interleavings(RuleBasedStateMachine):
             self.heads[queue] = self.nodes[cursor] = Node(cursor, parent, f"{queue}:{stream}", data)
         self.notify(queue, head)
 
-    @rule(queue=QUEUES, how=st.sampled_from(["trim", "trim", "rewind", "recreate"]), steps=PICK)
+    @rule(queue=QUEUES, how=st.sampled_from(["trim", "remove", "rewind", "recreate"]), steps=PICK)
     def lose_events(self, queue, how, steps):
         if how == "trim":
             sql.expire_all(self.db, queue)
             for node in self.heads[queue].path_from(None):
                 node.trimmed = True
+        elif how == "remove":
+            self.db.execute("SELECT pgwake.remove_history(%s)", [f"{queue}:y"])
+            for node in self.heads[queue].path_from(None):
+                node.removed |= node.stream == f"{queue}:y" and not node.trimmed
         elif how == "rewind":
-            while steps and not self.heads[queue].trimmed:
+            while steps and not (self.heads[queue].trimmed or self.heads[queue].removed):
                 self.heads[queue], steps = self.heads[queue].parent, steps - 1
             sql.rewind(self.db, self.heads[queue].cursor.position, queue)
         else:
@@ -232,9 +241,13 @@ class Interleavings(RuleBasedStateMachine):
     # The browsers.
 
     @precondition(lambda self: len(self.browsers) < 4)
-    @rule(patterns=st.sampled_from(PATTERNS), since=st.sampled_from(["", "start", "junk", 0, 2, 9]))
-    def new_browser(self, patterns, since):
-        browser = Browser(patterns, since)
+    @rule(
+        patterns=st.sampled_from(PATTERNS),
+        since=st.sampled_from(["", "start", "junk", 0, 2, 9]),
+        drops=st.booleans(),
+    )
+    def new_browser(self, patterns, since, drops):
+        browser = Browser(patterns, since, drops)
         if isinstance(since, int):  # A cursor from elsewhere, this far back from the head.
             for queue in sorted(browser.queues):
                 browser.at[queue] = self.heads[queue].path_from(None)[-since - 1 :][0]
@@ -248,7 +261,7 @@ class Interleavings(RuleBasedStateMachine):
         floating = browser.queues - start.cursors.keys() if browser.since == "start" else set()
         browser.socket = Socket(browser, floating)
         subscription = Subscription(select(parse_patterns(browser.patterns)))
-        self.tell(m.Connect(browser.socket, "id", subscription, start))
+        self.tell(m.Connect(browser.socket, "id", subscription, start, drops=browser.drops))
 
     @precondition(lambda self: self.browsers)
     @rule(pick=PICK, frames=PICK, come_back=st.booleans())
@@ -284,12 +297,25 @@ class Interleavings(RuleBasedStateMachine):
             browser.owed_resyncs.remove(resynced)
         elif resynced in browser.at:
             missed = self.heads[resynced].path_from(browser.at[resynced])
-            assert missed is None or missed[0].trimmed, "a resync with nothing lost"
+            lost = missed is None or any(
+                n.trimmed or (n.removed and browser.wants(n)) for n in missed
+            )
+            # The server's scan cursor may be past the id, among events that a rewind took.
+            log = self.heads[resynced].path_from(None)
+            lost = lost or any(
+                n.path_from(browser.at[resynced]) for n in self.nodes.values() if n not in log
+            )
+            assert lost, "a resync with nothing lost"
+        if browser.since == "start":
+            for queue in socket.floating | ({resynced} - {None}):
+                browser.excused |= {
+                    n for n in self.nodes.values() if n.removed and n.cursor.queue == queue
+                }
         if frame.event == "pgwake.ready":
             assert not socket.ready
             socket.ready = True
         elif frame.event == "pgwake.heartbeat":
-            assert frame.json == {"sent": socket.received, "dropped": 0}
+            assert frame.json == {"sent": socket.received, "dropped": socket.dropped}
         elif frame.event == "pgwake.close":
             browser.socket = None
         elif not frame.is_control:
@@ -305,11 +331,21 @@ class Interleavings(RuleBasedStateMachine):
         passed = []
         for queue, node in reached.items():
             if queue != resynced:
-                passed += [n.data for n in self.passed(socket, node, frame) if browser.wants(n)]
+                passed += [n for n in self.passed(socket, node, frame) if browser.wants(n)]
             elif browser.since == "start":
                 self.check_nothing_kept_was_skipped(browser.at.get(queue), node)
             browser.at[queue] = node
-        assert passed == ([] if frame.is_control else [frame.json]), "a gap or a repeat"
+        if frame.event == "pgwake.dropped":
+            socket.dropped += frame.json["count"]
+            assert browser.drops
+            assert (
+                len([n for n in passed if n not in browser.excused])
+                <= frame.json["count"]
+                <= len(passed)
+            )
+        else:
+            due = [n.data for n in passed if n not in browser.excused or n.data == frame.json]
+            assert due == ([] if frame.is_control else [frame.json]), "a gap or a repeat"
 
     def node(self, text):
         return self.nodes[Cursor.parse(text)]
@@ -322,7 +358,8 @@ class Interleavings(RuleBasedStateMachine):
             before = node.parent if is_sent else node
             lost = not self.heads[queue].path_from(None).count(node)
             assert lost or all(
-                n.trimmed or not socket.browser.wants(n) for n in before.path_from(None)
+                n.trimmed or n.removed or not socket.browser.wants(n)
+                for n in before.path_from(None)
             )
             if is_sent:
                 socket.floating.remove(queue)
@@ -334,7 +371,7 @@ class Interleavings(RuleBasedStateMachine):
 
     def check_nothing_kept_was_skipped(self, before, node):
         seen = before.path_from(None) if before else []
-        assert all(n.trimmed or n in seen for n in node.path_from(None))
+        assert all(n.trimmed or n.removed or n in seen for n in node.path_from(None))
 
     def settle(self):
         self.tick(1)
@@ -378,18 +415,21 @@ def state(part):
     )
 
 
-def run(db, **options):
+def run(db):
+    # Shrinking a failure against the database takes minutes.
+    options = {"max_examples": 300, "phases": ["generate"], "report_multiple_bugs": False}
     sql.create_queues(db, "a", "b")
     run_state_machine_as_test(
         lambda: Interleavings(db), settings=settings(stateful_step_count=60, **options)
     )
 
 
-def test_every_client_gets_each_event_once_and_in_order(db):
-    run(db, max_examples=300)
+def test_every_client_gets_each_event_once_and_in_order(db, monkeypatch):
+    monkeypatch.setattr(backlog, "KEPT_EVENTS", 2)
+    run(db)
 
 
 def test_the_machine_catches_a_dispatcher_that_skips_the_events_in_flight(db, monkeypatch):
     monkeypatch.setattr(Recent, "after", lambda self, *_: ([], self.head))
     with pytest.raises(AssertionError, match="a gap or a repeat"):
-        run(db, max_examples=300, phases=["generate"], report_multiple_bugs=False)
+        run(db)

@@ -5,6 +5,7 @@ import http.client
 import json
 import re
 import socket
+import time
 from collections import deque
 from dataclasses import dataclass
 from urllib.parse import urlencode
@@ -120,8 +121,9 @@ class Stream:
 
     def events(self, count):
         """The next events, passing over heartbeats and pgwake.ready."""
-        frames = []
+        frames, deadline = [], time.monotonic() + 60
         while len(frames) < count:
+            assert time.monotonic() < deadline, f"only {len(frames)} of {count} events came"
             frame = self.next()
             assert frame is not None, f"the stream ended after {len(frames)} events"
             if frame.event not in ("pgwake.heartbeat", "pgwake.ready"):

@@ -183,6 +183,7 @@ class Dispatcher:
             self._turns[client] = None
             if result.problem and whole:
                 client.reads_alone = True
+                self._replays.start(client, client.cursors[read.queue], feed)
             elif result.problem:
                 self._resync(client, result, result.problem)
             else:
