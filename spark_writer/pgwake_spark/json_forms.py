@@ -94,8 +94,16 @@ def _structs(values: pa.StructArray) -> pa.Array:
 
 
 def _maps(values: pa.MapArray) -> pa.Array:
-    # Arrow's list functions do not take maps.
-    lists = values.cast(pa.list_(pa.struct([values.type.key_field, values.type.item_field])))
+    # Arrow's list functions do not take maps, and its cast of a sliced map to a list is corrupt.
+    # The two have one layout, so the list is made from the map's own buffers.
+    entries = values.values
+    lists = pa.Array.from_buffers(
+        pa.list_(entries.type),
+        len(values),
+        values.buffers()[:2],
+        offset=values.offset,
+        children=[entries],
+    )
     keys, items = map(_nested, lists.flatten().flatten())
     keys = pc.if_else(pc.starts_with(keys, '"'), keys, concat('"', keys, '"'))
     return concat("{", _joined(lists, concat(keys, ":", items)), "}")

@@ -125,6 +125,15 @@ def test_any_slice_of_any_array_parses_back_to_its_values(data, kind):
             assert_form(parsed, value, kind)
 
 
+def test_a_slice_of_maps_inside_maps_keeps_its_own_entries():
+    kind = pa.map_(pa.string(), pa.struct({"in": pa.map_(pa.string(), pa.int8())}))
+    maps = [[(key, {"in": [(key, n)]}) for key in "abc"[n:]] for n in range(3)]
+    assert encode(pa.array(maps, kind)[1:]).to_pylist() == [
+        '{"b":{"in":{"b":1}},"c":{"in":{"c":1}}}',
+        '{"c":{"in":{"c":2}}}',
+    ]
+
+
 def test_what_lies_under_a_null_is_not_encoded():
     days = pa.array([10**8, 0], pa.date32())
     first_is_null = pa.array([True, False])
