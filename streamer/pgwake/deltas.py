@@ -28,18 +28,25 @@ class Bases:
     def replace(self, entry: Entry) -> Entry | None:
         """Remember an event that is being sent. Returns what to patch it from, if anything."""
         if base := self._entries.pop(entry.stream, None):
-            self._bytes -= len(base.data)
+            self._bytes -= base.size
         if len(entry.data) > MAX_PATCHED_BYTES:
             return None
         self._entries[entry.stream] = entry
-        self._bytes += len(entry.data)
+        self._bytes += entry.size
         while len(self._entries) > MAX_STREAMS or self._bytes > MAX_BYTES:
-            self._bytes -= len(self._entries.popitem(last=False)[1].data)
+            self._bytes -= self._entries.popitem(last=False)[1].size
         return base
 
 
-def patch(old: str, new: str) -> str:
-    return exact_json.dumps(list(_operations("", exact_json.loads(old), exact_json.loads(new))))
+def patch(old: str, new: str) -> str | None:
+    """None if it would be no shorter than `new`. That is found out early: it could be huge."""
+    texts, room = [], len(new) - 2
+    for operation in _operations("", exact_json.loads(old), exact_json.loads(new)):
+        texts.append(exact_json.dumps(operation))
+        room -= len(texts[-1]) + 1
+        if room < 0:
+            break
+    return f"[{','.join(texts)}]" if room >= 0 and len(new) > 2 else None
 
 
 def _operations(path: str, old: Any, new: Any) -> Iterator[dict[str, Any]]:
@@ -47,12 +54,14 @@ def _operations(path: str, old: Any, new: Any) -> Iterator[dict[str, Any]]:
         return
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
+            if key in old and key in new and old[key] == new[key]:
+                continue
             inner = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
             if key not in new:
                 yield {"op": "remove", "path": inner}
             elif key not in old:
                 yield {"op": "add", "path": inner, "value": new[key]}
-            elif old[key] != new[key]:
+            else:
                 yield from _operations(inner, old[key], new[key])
     elif isinstance(old, list) and isinstance(new, list):
         yield from _list_operations(path, old, new)
@@ -67,7 +76,8 @@ def _list_operations(path: str, old: list[Any], new: list[Any]) -> Iterator[dict
         old_end, new_end = old_end - 1, new_end - 1
     common = min(old_end, new_end)
     for index in range(common):
-        yield from _operations(f"{path}/{index}", old[index], new[index])
+        if old[index] != new[index]:
+            yield from _operations(f"{path}/{index}", old[index], new[index])
     for index in reversed(range(common, old_end)):
         yield {"op": "remove", "path": f"{path}/{index}"}
     for index in range(common, new_end):

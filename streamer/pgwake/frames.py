@@ -127,7 +127,7 @@ def _patched(entry: Entry, base: Entry | None) -> bytes:
         entry.patched = {}
     if base.cursor not in entry.patched:
         patch = deltas.patch(base.data, entry.data)
-        if len(patch) < len(entry.data):
+        if patch is not None:
             tail = f"{entry.cursor}\ndata: {envelope(entry, patch)}\n\n".encode()
         else:
             tail = entry.enveloped or _enveloped(entry)

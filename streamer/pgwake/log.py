@@ -45,6 +45,14 @@ class Entry:
     plain: bytes | None = field(default=None, compare=False)
     enveloped: bytes | None = field(default=None, compare=False)
     patched: dict[Cursor, bytes] | None = field(default=None, compare=False)  # By base.
+    size: int = field(
+        init=False
+    )  # Roughly the bytes that it holds, for whatever is bounded by them.
+
+    def __post_init__(self) -> None:
+        self.size = len(self.data) + len(self.tags or "") + len(self.info or "")
+        if self.rules.visible_to:
+            self.size += sum(100 + len(name) for name in self.rules.visible_to)
 
 
 class Read(NamedTuple):

@@ -1,7 +1,7 @@
 """The calls that servers and readers make to the schema."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from psycopg.rows import TupleRow
@@ -70,15 +70,21 @@ def latest(conn: Connection, selection: Selection, head: Cursor) -> Iterator[Ent
             yield _entry(head, row)
 
 
-def ended(conn: Connection, selection: Selection, head: Cursor) -> frozenset[str]:
-    """The selected streams whose newest event was final at `head`, and still is."""
-    query, queue = "SELECT pgwake._ended(%s, %s, %s)", selection.queue
-    (streams,) = fetch_row(conn, query, queue, [*selection.streams], head.position)
-    if streams:
-        # A client that is told "finished" never comes back, so count what has only just committed.
-        sequence(conn, queue)
-        (streams,) = fetch_row(conn, query, queue, streams, 1 << 62)
-    return frozenset(streams)
+def have_ended(conn: Connection, selections: Sequence[Selection], heads: Sequence[Cursor]) -> bool:
+    """Whether the newest event of every selected stream is final, and is not past these heads."""
+
+    def ask() -> bool:
+        query = "SELECT cardinality(pgwake._ended(%s, %s, %s))"
+        return all(
+            fetch_row(conn, query, queue, [*streams], head.position)[0] == len(streams)
+            for (queue, streams, _), head in zip(selections, heads, strict=True)
+        )
+
+    if not ask():
+        return False
+    for selection in selections:  # What has only just committed counts too.
+        sequence(conn, selection.queue, everything=True)
+    return ask()
 
 
 def _entry(log: Cursor, row: TupleRow) -> Entry:

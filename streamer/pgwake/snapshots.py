@@ -74,6 +74,11 @@ class Snapshot:
             yield self._file.read(end - start)
 
 
+def given_claims(viewer: Viewer) -> Claims:
+    """What a registered snapshot is shown. Without these, two tokens of one user can share it."""
+    return {k: v for k, v in viewer.claims.items() if k not in ("exp", "iat", "nbf", "jti")}
+
+
 def check_registered(snapshots: Mapping[str, str | SnapshotCallback]) -> None:
     for name, source in snapshots.items():
         if name == LATEST or not _NAME.fullmatch(name):
@@ -159,14 +164,14 @@ class _Taking:
     def _rows(self, source: str | SnapshotCallback) -> Iterator[tuple[str, str | None, str]]:
         """With the data as JSON text."""
         patterns = [p for selection in self._subscription.selections for p in selection.patterns()]
-        claims = self._viewer.claims
+        claims = given_claims(self._viewer)
         if isinstance(source, str):
             query = sql.SQL(
                 "SELECT stream::text, event::text, coalesce(to_jsonb(data), 'null')::text"
                 " FROM {}(%s::text[], %s::jsonb) AS state (stream, event, data)"
             ).format(sql.Identifier(*source.split(".")))
             with self._conn.cursor("pgwake_snapshot") as cursor:
-                yield from cursor.execute(query, (patterns, json.dumps(dict(claims), default=str)))
+                yield from cursor.execute(query, (patterns, json.dumps(claims, default=str)))
         else:
             for stream, event, data in source(self._conn, patterns, claims):
                 yield stream, event, json.dumps(data, ensure_ascii=False, allow_nan=False)

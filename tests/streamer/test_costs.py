@@ -137,3 +137,13 @@ def test_a_live_event_does_not_wait_for_a_crowd_that_is_replaying(db):
     assert bench.received("live") == ["now"]
     replayed = sum(send.data.count(b"data: ") for send in bench.sends)
     assert 400 < replayed < 2 * MAX_UNFLUSHED * BATCH_EVENTS
+
+
+def test_an_events_audience_counts_towards_the_buffers_bytes(db):
+    bench = Bench(db, recent=Bounds(bytes=50_000))
+    cursor = sql.head(db, "a")
+    bench.run(connect("first"))
+    db.execute("SELECT pgwake.publish('a', '0', visible_to => %s)", [list(map(str, range(1000)))])
+    bench.publish("a", 1)
+    bench.run(connect("second", since=cursor))
+    assert (bench.received("second"), bench.replays()) == ([1], 1)

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import jsonpatch
 from hypothesis import example, given, settings
@@ -8,6 +9,7 @@ from pgwake import deltas, frames
 from pgwake.cursor import Cursor
 from pgwake.log import Entry
 
+PADDING = "x" * 2000  # So that a patch is always the shorter.
 VALUES = st.recursive(
     st.sampled_from([None, True, False, 0, 1, 1.5, "", "1", "é\n"]),
     lambda inner: (
@@ -27,13 +29,13 @@ def entry(position, data, stream="a"):
 @example([1, 2, 3], [0, 1, 2, 3])
 @example({"a": 1}, {"a": True})
 def test_a_patch_turns_the_old_value_into_the_new(old, new):
-    patch = json.loads(deltas.patch(json.dumps([old]), json.dumps([new])))
-    patched = jsonpatch.apply_patch([old], patch)
-    assert json.dumps(patched, sort_keys=True) == json.dumps([new], sort_keys=True)
+    old, new = [old, PADDING], [new, PADDING]
+    patched = jsonpatch.apply_patch(old, deltas.patch(json.dumps(old), json.dumps(new)))
+    assert json.dumps(patched, sort_keys=True) == json.dumps(new, sort_keys=True)
 
 
 def test_numbers_keep_their_digits():
-    patch = deltas.patch('{"n": 0.10000000000000000001}', '{"n": 0.10000000000000000002}')
+    patch = deltas.patch(*(f'{{"n": 0.1000000000000000000{n}, "p": "{PADDING}"}}' for n in "12"))
     assert patch == '[{"op":"replace","path":"/n","value":0.10000000000000000002}]'
 
 
@@ -50,3 +52,12 @@ def test_a_connection_remembers_only_so_many_streams():
         bases.replace(entry(number, 0, str(number)))
     assert bases.replace(entry(0, 0, "1")) is not None
     assert bases.replace(entry(0, 0, "0")) is None
+
+
+def test_a_patch_that_would_be_huge_is_given_up_early():
+    old, new = (json.dumps({"k" * 10_000: [digit] * 20_000}) for digit in (1, 2))
+    tracemalloc.start()
+    assert deltas.patch(old, new) is None
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10e6  # The whole patch would take 200 MB.

@@ -110,7 +110,13 @@ def test_a_stream_has_ended_until_a_lasting_event_reopens_it(db):
     before = Cursor.parse(sql.head(db, "a"))
     sql.publish(db, "a", 1)
     sql.call(db, "publish", "b", "1", transient=True)
-    wanted = selecting("a", "b", "unused")
-    assert queries.ended(db, wanted, Cursor.parse(sql.head(db, "a"))) == {"b"}
-    assert sql.call(db, "_ended", "default", ["a", "b"], before.position) == [(["a", "b"],)]
-    assert queries.read_page(db, Read("default", None)).has_finals
+    wanted = selecting("a", "b")
+    head = Cursor.parse(sql.head(db, "a"))
+    assert not queries.have_ended(db, [wanted], [head])
+    assert not queries.have_ended(db, [wanted], [before])
+    assert not queries.have_ended(db, [selecting("b", "unused")], [head])
+    assert queries.have_ended(db, [selecting("b", "c")], [head])
+
+    # Ending again, even in a row that still waits, is news to whoever stands at this head.
+    db.execute("SELECT pgwake.publish('b', '0', final => true)")
+    assert not queries.have_ended(db, [selecting("b", "c")], [head])

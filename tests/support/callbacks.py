@@ -19,3 +19,7 @@ def counters(conn, patterns, claims):
 def fails_part_way(_conn, _patterns, _claims):
     yield "counter", "state", {"value": -1}
     raise RuntimeError("a private detail")
+
+
+def not_revoked(claims, _event):
+    return claims.get("jti") != "revoked"

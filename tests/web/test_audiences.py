@@ -6,7 +6,9 @@ import pgwake
 from tests.support import sql
 
 SECRET = "s" * 32
-FILTERS = {name: f"tests.support.callbacks:{name}" for name in ("same_team", "broken")}
+FILTERS = {
+    name: f"tests.support.callbacks:{name}" for name in ("same_team", "broken", "not_revoked")
+}
 
 
 def token(**claims):
@@ -64,6 +66,14 @@ def test_an_audience_filter_decides_and_one_that_fails_hides(start_server, db):
         latest = server.open("a", token=team(name), snapshot="latest", client="late")
         assert [frame.json for frame in latest.until("pgwake.ready")[1:-1]] == [name]
     assert server.log.count('the audience filter "broken" fails') == 1
+
+
+def test_a_filter_gets_the_same_claims_in_a_snapshot_as_anywhere(start_server, db):
+    server = start_server("mounted", secret=SECRET, audience_filters=FILTERS)
+    pgwake.publish(db, "a", "secret", visible_to=["filter:not_revoked"])
+    for jti in ("good", "revoked"):
+        frames = server.open("a", token=token(jti=jti), snapshot="latest").until("pgwake.ready")
+        assert ("secret" in str(frames)) == (jti == "good")
 
 
 def test_a_stream_ends_when_its_token_expires(start, db):

@@ -144,3 +144,12 @@ def test_a_lagging_client_drops_the_oldest_and_can_account_for_every_event(start
     assert dropped > 100
     assert any(documents.patched)
     assert slow.until("pgwake.heartbeat")[-1].json == {"sent": sent, "dropped": dropped}
+
+
+def test_a_stream_that_is_reopened_on_the_next_page_is_not_finished_early(start_server, db):
+    stream = start_server(read_limit=1).live("job")
+    with db.transaction():
+        for number in range(1, 4):
+            pgwake.publish(db, "job", number, final=number != 2)
+            sql.publish(db, "other", *range(1200))
+    assert finishes(stream)[0] == [1, 2, 3]

@@ -225,3 +225,39 @@ def test_a_large_snapshot_is_not_held_in_memory(start_server, db):
     assert [stream.next().json[0] for _ in range(5000)] == list(range(1, 5001))
     assert server.usage.memory_info().rss - before < 40e6  # Of 100 MB.
     assert stalled.next().event == "pgwake.snapshot"
+
+
+def test_snapshots_that_nobody_waits_for_are_not_taken(start_server, db, connect_again):
+    db.execute("""
+        CREATE FUNCTION gated(patterns text[], claims jsonb)
+        RETURNS TABLE (stream text, event text, data jsonb) LANGUAGE plpgsql AS $$
+        BEGIN
+            PERFORM pg_advisory_xact_lock_shared(1);
+            RAISE 'taken for %', patterns;
+        END $$""")
+    gate = connect_again()
+    gate.execute("SELECT pg_advisory_xact_lock(1)")
+    server = start_server(snapshots={"gated": "gated"}, max_connections=6)
+    with ExitStack() as stack:
+        for number in range(6):
+            sock = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            sock.sendall(b"GET /events?stream=%d&snapshot=gated HTTP/1.1\r\n\r\n" % number)
+        blocked = "SELECT count(*) FROM pg_locks WHERE objid = 1 AND NOT granted"
+        wait_for(lambda: sql.value(db, blocked) == 2)
+        assert server.open("a").next().json["reason"] == "full"
+    for _ in range(5):  # Their places come free only as the server sees them go.
+        wait_for(lambda: server.open("a").next().event == "pgwake.ready")
+    gate.commit()
+    assert state(server.open("a", snapshot="latest")) == []
+    wait_for(lambda: server.log.count("taken for") >= 2)
+    assert server.log.count("taken for") == 2
+
+
+def test_a_queue_dropped_during_a_snapshot_ends_the_stream_with_a_reason(start_server, db):
+    sql.create_queues(db, "x")
+    for number in range(20):
+        sql.publish(db, f"x:{number}", "x" * 500_000)
+    stream = start_server().open("x:*", snapshot="latest", receive_buffer=4096)
+    db.execute("SELECT pgwake.drop_queue('x')")
+    *_, close = iter(stream.next, None)
+    assert close.json == {"reason": "queue_dropped", "retry": True}

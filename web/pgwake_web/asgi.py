@@ -63,7 +63,7 @@ class AsgiSink(Response):
 
     async def _respond(self, send: Send) -> None:
         await self._news.wait()
-        if (refusal := self._refusal) and not self._unsent:
+        if refusal := self._refusal:
             status, headers, last = refusal.status.value, refusal.headers, refusal.body
         else:
             status, headers, last = 200, list(STREAM_HEADERS), b""

@@ -15,7 +15,7 @@ from pgwake.frames import CloseReason
 from pgwake.threads.streamer import Streamer
 from pgwake_web.access import Access
 from pgwake_web.refusal import Headers, Refusal
-from pgwake_web.request import missing_queue, parse
+from pgwake_web.request import parse
 from pgwake_web.settings import Settings
 from pgwake_web.sink import Sink
 from pgwake_web.visit import Services, Visit
@@ -103,7 +103,8 @@ class Hub:
                     sink.write(data)
                     sink.close()
                 case m.Refuse(sink, error):
-                    sink.refuse(missing_queue(error))
+                    if visit := self._visits.get(sink):
+                        visit.queue_is_missing(error)
                 case m.Restart(sink, sent, dropped):
                     if visit := self._visits.get(sink):
                         visit.restart(sent, dropped)

@@ -3,37 +3,42 @@
 import asyncio
 import json
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
 
 from pgwake import snapshots
-from pgwake.audience import Viewer
+from pgwake.audience import Claims, Viewer
 from pgwake.snapshots import Snapshot, SnapshotCallback, Wanted
 from pgwake.threads.readers import Readers
 
 # A client that gets an older snapshot misses nothing: the events since then follow it.
 CACHE_SECONDS = 1.0
 
-# These differ between two tokens of one user. A snapshot is not shown them, so it can be shared.
-_PER_TOKEN_CLAIMS = {"exp", "iat", "nbf", "jti"}
+
+@dataclass(eq=False)
+class _Shared:
+    wanted: Wanted
+    job: Future[Snapshot]
+    result: asyncio.Future[Snapshot]
+    waiters: int = 0
 
 
 class SharedSnapshots:
     def __init__(self, readers: Readers, registered: Mapping[str, str | SnapshotCallback]) -> None:
         self._readers = readers
         self._registered = registered
-        self._cache: dict[Hashable, tuple[Wanted, asyncio.Future[Snapshot]]] = {}
+        self._cache: dict[Hashable, _Shared] = {}
 
     def __contains__(self, name: str) -> bool:
         return name == snapshots.LATEST or name in self._registered
 
     async def get(self, wanted: Wanted) -> Snapshot:
         """Try the snapshot that anyone may share, then that of viewers like this, then its own."""
-        claims = {k: v for k, v in wanted.viewer.claims.items() if k not in _PER_TOKEN_CLAIMS}
-        viewer = replace(wanted.viewer, claims=claims)
-        wanted = Wanted(wanted.name, wanted.subscription._replace(delta=False), viewer)
+        viewer = wanted.viewer
+        wanted = wanted._replace(subscription=wanted.subscription._replace(delta=False))
         # A registered snapshot is given the claims, and may answer differently for any of them.
-        given = _claims_key(viewer) if wanted.name in self._registered else None
+        given = _key(snapshots.given_claims(viewer)) if wanted.name in self._registered else None
         key: Hashable = (wanted.name, wanted.subscription, given)
         for _ in range(2):
             taken_for, snapshot = await self._shared(key, wanted)
@@ -41,29 +46,39 @@ class SharedSnapshots:
             if likeness == _likeness(taken_for, snapshot):
                 return snapshot
             key = (key, likeness)
-        return (await self._shared((key, _claims_key(viewer), viewer.client), wanted))[1]
+        return (await self._shared((key, _key(viewer.claims), viewer.client), wanted))[1]
 
     def forget(self, queue: str) -> None:
-        for key, (wanted, _) in list(self._cache.items()):
-            if any(selection.queue == queue for selection in wanted.subscription.selections):
+        for key, shared in list(self._cache.items()):
+            begun = shared.job.running() or shared.job.done()
+            if begun and any(each.queue == queue for each in shared.wanted.subscription.selections):
                 del self._cache[key]
 
     async def _shared(self, key: Hashable, wanted: Wanted) -> tuple[Viewer, Snapshot]:
         if key not in self._cache:
             take = partial(snapshots.take, wanted=wanted, source=self._registered.get(wanted.name))
-            taking = asyncio.wrap_future(self._readers.call(take, slow=True))
-            taking.add_done_callback(partial(self._expire_later, key))
-            self._cache[key] = wanted, taking
-        taken_for, taking = self._cache[key]
-        await asyncio.wait([taking])  # Unlike a plain await, this leaves it running for the others.
-        return taken_for.viewer, taking.result()
+            job = self._readers.call(take, slow=True)
+            new = self._cache[key] = _Shared(wanted, job, asyncio.wrap_future(job))
+            new.result.add_done_callback(lambda _: self._expire_later(key, new))
+        shared = self._cache[key]
+        shared.waiters += 1
+        try:
+            await asyncio.wait([shared.result])  # A plain await would cancel it for the others.
+        finally:
+            shared.waiters -= 1
+            if not shared.waiters and shared.job.cancel():  # Only if it has not begun.
+                self._expire(key, shared)
+        return shared.wanted.viewer, shared.result.result()
 
-    def _expire_later(self, key: Hashable, taking: asyncio.Future[Snapshot]) -> None:
-        def expire() -> None:
-            if key in self._cache and self._cache[key][1] is taking:
-                del self._cache[key]
+    def _expire_later(self, key: Hashable, shared: _Shared) -> None:
+        failed = shared.result.cancelled() or shared.result.exception()
+        shared.result.get_loop().call_later(
+            0 if failed else CACHE_SECONDS, self._expire, key, shared
+        )
 
-        taking.get_loop().call_later(0 if taking.exception() else CACHE_SECONDS, expire)
+    def _expire(self, key: Hashable, shared: _Shared) -> None:
+        if self._cache.get(key) is shared:
+            del self._cache[key]
 
 
 def _likeness(viewer: Viewer, snapshot: Snapshot) -> Hashable:
@@ -71,12 +86,12 @@ def _likeness(viewer: Viewer, snapshot: Snapshot) -> Hashable:
     return (
         viewer.names & snapshot.audiences,
         viewer.client if viewer.client in snapshot.excluded else None,
-        _claims_key(viewer) if snapshot.asked_a_filter else None,
+        _key(viewer.claims) if snapshot.asked_a_filter else None,
     )
 
 
-def _claims_key(viewer: Viewer) -> Hashable:
+def _key(claims: Claims) -> Hashable:
     try:
-        return json.dumps(viewer.claims, sort_keys=True)
+        return json.dumps(dict(claims), sort_keys=True)
     except (TypeError, ValueError):
         return object()  # There is no telling whether such claims equal any others.

@@ -28,4 +28,4 @@ class Sink(Protocol):
         """End the response once everything is sent."""
 
     def refuse(self, refusal: Refusal) -> None:
-        """Answer with an error. If the stream has begun, end it: the client will ask again."""
+        """Answer with an error. Nothing has been written."""

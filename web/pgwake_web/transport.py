@@ -53,9 +53,8 @@ class SocketSink(asyncio.Protocol):
             self._watch()
 
     def refuse(self, refusal: Refusal) -> None:
-        if self._cors is not None:
-            head, self._cors = _head(refusal.status, [*refusal.headers, *self._cors]), None
-            self.write(head + refusal.body)
+        head, self._cors = _head(refusal.status, [*refusal.headers, *(self._cors or ())]), None
+        self.write(head + refusal.body)
         self.close()
 
     def pause_writing(self) -> None:

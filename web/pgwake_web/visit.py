@@ -45,7 +45,7 @@ class Visit:
 
     __slots__ = (
         *("_services", "_sink", "_request", "_viewer", "_connection_id"),
-        *("_id", "_task", "_writable", "_expiry", "_ending"),
+        *("_id", "_task", "_writable", "_expiry", "_ending", "_streaming"),
     )
 
     def __init__(self, services: Services, sink: Sink, request: Request) -> None:
@@ -59,6 +59,7 @@ class Visit:
         self._writable: asyncio.Event | None = None
         self._expiry: asyncio.TimerHandle | None = None
         self._ending: CloseReason | None = None
+        self._streaming = False  # A snapshot has begun, so it is too late for an error status.
 
     def begin(self, identity: Identity) -> None:
         """Raises Refusal."""
@@ -95,7 +96,7 @@ class Visit:
     def restart(self, sent: int, dropped: int) -> None:
         """The dispatcher has handed the connection back for a new snapshot."""
         assert self._request.snapshot is not None
-        self._id = SNAPSHOT_ID
+        self._id, self._streaming = SNAPSHOT_ID, True
         if self._ending:
             self._close(self._ending)
         else:
@@ -107,6 +108,12 @@ class Visit:
             self._services.tell(End(self._sink, reason))
         elif self._task.cancel():
             self._close(reason)
+
+    def queue_is_missing(self, error: MissingQueue) -> None:
+        if self._streaming:
+            self._close(CloseReason.QUEUE_DROPPED)
+        else:
+            self._sink.refuse(missing_queue(error))
 
     def socket_changed(self) -> None:
         if self._task is None:
@@ -123,7 +130,7 @@ class Visit:
     async def _send_snapshot(self, name: str, sent: int, dropped: int) -> None:
         wanted = Wanted(name, self._request.subscription, self._viewer)
         snapshot = await self._services.snapshots.get(wanted)
-        self._id, self._writable = SNAPSHOT_ID, asyncio.Event()
+        self._id, self._streaming, self._writable = SNAPSHOT_ID, True, asyncio.Event()
         for chunk in snapshot.chunks():
             self._sink.write(chunk)
             await asyncio.sleep(0)
@@ -185,7 +192,7 @@ class Visit:
             case Refusal() as refusal:
                 self._sink.refuse(refusal)
             case MissingQueue() as error:
-                self._sink.refuse(missing_queue(error))
+                self.queue_is_missing(error)
             case SnapshotFailed():
                 self._close(CloseReason.SNAPSHOT_FAILED)
             case error:

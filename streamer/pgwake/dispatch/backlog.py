@@ -21,9 +21,9 @@ class Backlog:
 
     def add(self, entries: list[Entry]) -> None:
         self.entries += entries
-        self._bytes += sum(len(entry.data) for entry in entries)
+        self._bytes += sum(entry.size for entry in entries)
         while len(self.entries) > (KEPT_EVENTS if self._bytes <= KEPT_BYTES else 1):
             oldest = self.entries.popleft()
-            self._bytes -= len(oldest.data)
+            self._bytes -= oldest.size
             self.cursors[oldest.cursor.queue] = oldest.cursor
             self.dropped += 1

@@ -19,6 +19,7 @@ from pgwake.cursor import FINISHED, SNAPSHOT_ID, Cursor, join
 from pgwake.dispatch import messages as m
 from pgwake.dispatch.backlog import Backlog
 from pgwake.dispatch.client import Client
+from pgwake.dispatch.endings import Endings
 from pgwake.dispatch.feeds import Feed, Feeds
 from pgwake.dispatch.live import Live
 from pgwake.dispatch.outbox import Outbox
@@ -34,7 +35,8 @@ class Dispatcher:
         self._tuning = tuning
         self._outbox = Outbox()
         self._feeds = Feeds(tuning, self._outbox, now)
-        self._live = Live(self._feeds, self._outbox)
+        self._endings = Endings(self._feeds, self._outbox)
+        self._live = Live(self._feeds, self._endings, self._outbox)
         self._replays = Replays(tuning.read_limit, self._outbox)
         self._clients: dict[m.Sink, Client] = {}
         self._turns: OrderedDict[Client, None] = OrderedDict()  # Clients that can catch up now.
@@ -58,10 +60,11 @@ class Dispatcher:
                 if message.sink in self._clients:  # Or else we let go of it first.
                     self._hear_from(self._clients[message.sink], message)
             case m.EndedFound():
-                self._finish(self._live.ended_found(message))
+                for client in self._endings.found(message):
+                    self._close(client, CloseReason.FINISHED)
             case m.Tick(now):
                 if now // RETRY_SECONDS > self._feeds.now // RETRY_SECONDS:
-                    self._live.retry_failed()
+                    self._endings.retry_failed()
                 self._feeds.now = now
                 self._feeds.sweep()
                 self._send_heartbeats(now)
@@ -162,6 +165,8 @@ class Dispatcher:
 
     def _advance(self, client: Client, entries: list[Entry], reached: Cursor, more: bool) -> None:
         self._examined += len(entries)
+        if client.subscription.delta:  # Comparing costs by size.
+            self._examined += sum(len(entry.data) for entry in entries) // 100
         if data := client.advance(entries, reached):
             client.blocked = more
             self._outbox.send(client.sink, data, confirm=more)
@@ -229,9 +234,8 @@ class Dispatcher:
             self._live_read_failed(feed, awaiting)
             return
         if feed.is_open and not result.problem:
-            finished = self._live.fan_out(feed.queue, result.entries)
             self._feeds.extend(feed, result)
-            self._finish(finished)
+            self._live.fan_out(feed.queue, result.entries)
         else:
             # Clients learn whether the loss is theirs from reads of their own.
             for client in feed.clients:
@@ -275,10 +279,6 @@ class Dispatcher:
                 cursor = join(self._live.heads(client)) if client.live else client.id
                 totals = {"sent": self._live.sent(client), "dropped": client.dropped}
                 self._outbox.send(client.sink, frames.control("heartbeat", cursor, **totals))
-
-    def _finish(self, clients: list[Client]) -> None:
-        for client in clients:
-            self._close(client, CloseReason.FINISHED)
 
     def _close(self, client: Client, reason: CloseReason) -> None:
         self._forget(client)

@@ -9,13 +9,12 @@ from pgwake.subscription import Subscription
 
 
 class Group:
-    __slots__ = ("_by_name", "ended", "members", "sent", "subscription")
+    __slots__ = ("_by_name", "members", "sent", "subscription")
 
     def __init__(self, subscription: Subscription) -> None:
         self.subscription = subscription
         self.members: dict[Sink, Client] = {}
         self.sent = 0
-        self.ended: dict[str, bool] = {}  # By stream, where known: whether its last event is final.
         # Members by each name that an event's `visible_to` or `exclude` could call them.
         self._by_name: dict[str, dict[Client, None]] = {}
 
@@ -32,11 +31,6 @@ class Group:
             del self._by_name[name][client]
             if not self._by_name[name]:
                 del self._by_name[name]
-
-    @property
-    def finished(self) -> bool:
-        streams = sum(len(selection.streams) for selection in self.subscription.selections)
-        return len(self.ended) == streams and all(self.ended.values())
 
     def share_out(self, entries: list[Entry]) -> tuple[list[Entry], dict[Client, list[Entry]]]:
         """The entries that most members are sent, and those of each member that differs."""

@@ -1,32 +1,28 @@
-"""Sending to the connections that are live, and noticing when their streams have ended."""
+"""Sending to the connections that are live."""
 
 from pgwake import frames
 from pgwake.cursor import Cursor
 from pgwake.dispatch.client import Client
+from pgwake.dispatch.endings import Endings
 from pgwake.dispatch.feeds import Feeds
-from pgwake.dispatch.group import Group
-from pgwake.dispatch.messages import EndedFound, FindEnded, Send, Sink
+from pgwake.dispatch.messages import Send, Sink
 from pgwake.dispatch.outbox import Outbox
 from pgwake.dispatch.registry import Registry
-from pgwake.errors import Error
 from pgwake.log import Entry
 
 
 class Live:
-    def __init__(self, feeds: Feeds, outbox: Outbox) -> None:
+    def __init__(self, feeds: Feeds, endings: Endings, outbox: Outbox) -> None:
         self._feeds = feeds
+        self._endings = endings
         self._outbox = outbox
         self._registry = Registry()
-        self._failed: list[FindEnded] = []
 
     def add(self, client: Client) -> None:
         """The client must stand at the head of each of its feeds."""
         group = self._registry.group(client.subscription)
-        if not group.members and client.subscription.can_finish:
-            for selection in client.subscription.selections:
-                # Most queues have no final event, and their subscribers are spared this read.
-                if (feed := self._feeds[selection.queue]).has_finals:
-                    self._outbox.effects.reads.append(FindEnded(group, selection, feed.recent.head))
+        if not group.members:
+            self._endings.check(group)
         group.add(client)
         client.live = True
         client.cursors.clear()
@@ -48,9 +44,7 @@ class Live:
     def sent(self, client: Client) -> int:
         return client.sent + (self._registry.group(client.subscription).sent if client.live else 0)
 
-    def fan_out(self, queue: str, entries: list[Entry]) -> list[Client]:
-        """Send a page's events. Returns the clients whose streams have all ended with it."""
-        finished: list[Client] = []
+    def fan_out(self, queue: str, entries: list[Entry]) -> None:
         # Connections that are sent the same frames get the same bytes, not a copy each.
         sends: dict[tuple[object, ...], tuple[bytes, list[Sink]]] = {}
 
@@ -78,31 +72,8 @@ class Live:
                     tails = frames.tails(its, wants.envelope, client.bases)
                     recipients(tails, others).append(client.sink)
             if wants.can_finish:
-                group.ended |= {e.stream: e.rules.final for e in matched if not e.rules.transient}
-                if group.finished:
-                    finished += group.members.values()
+                self._endings.saw(group, matched)
 
         if sends:
             self._outbox.effects.deliveries += [Send(sinks, data) for data, sinks in sends.values()]
             self._outbox.end_batch(live=True)
-        return finished
-
-    def ended_found(self, message: EndedFound) -> list[Client]:
-        """Returns the clients whose streams turn out to have all ended."""
-        request, streams = message
-        group = request.asker
-        assert isinstance(group, Group)
-        if isinstance(streams, Error):
-            self._failed.append(request)
-            return []
-        # What the group has seen live since it asked is newer.
-        group.ended = dict.fromkeys(streams, True) | group.ended
-        return list(group.members.values()) if group.finished else []
-
-    def retry_failed(self) -> None:
-        failed, self._failed = self._failed, []
-        self._outbox.effects.reads += [
-            request
-            for request in failed
-            if isinstance(request.asker, Group) and request.asker.members
-        ]

@@ -1,6 +1,6 @@
 """What the dispatcher is told, and what it asks to have done."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
@@ -82,16 +82,16 @@ class ReadDone(NamedTuple):
 
 
 class FindEnded(NamedTuple):
-    """Find which of these streams had ended at this head, and have not been reopened."""
+    """Find whether all of these streams had ended at these heads, and have had nothing since."""
 
-    asker: Hashable
-    selection: Selection
-    head: Cursor
+    asker: Any
+    selections: tuple[Selection, ...]
+    heads: tuple[Cursor, ...]
 
 
 class EndedFound(NamedTuple):
     request: FindEnded
-    result: frozenset[str] | Error
+    result: bool | Error
 
 
 class Tick(NamedTuple):

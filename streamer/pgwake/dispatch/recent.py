@@ -43,7 +43,7 @@ class Recent:
         first = self._count_through(cursor.position)
         entries = self._entries[first : first + max_events]
         for index, entry in enumerate(entries):
-            max_bytes -= len(entry.data)
+            max_bytes -= entry.size
             if max_bytes <= 0:
                 del entries[index + 1 :]
                 break
@@ -74,18 +74,18 @@ class Recent:
         if self._arrivals and self._arrivals[-1][0] == now:
             self._arrivals.pop()
         self._arrivals.append((now, self.head.position))
-        self._bytes += sum(len(entry.data) for entry in entries)
+        self._bytes += sum(entry.size for entry in entries)
         self._forget(len(self._entries) - self._bounds.events)
         count, excess = 0, self._bytes - self._bounds.bytes
         while excess > 0:
-            excess -= len(self._entries[count].data)
+            excess -= self._entries[count].size
             count += 1
         self._forget(count)
 
     def _forget(self, count: int) -> None:
         if count > 0:
             self.floor = self._entries[count - 1].cursor
-            self._bytes -= sum(len(entry.data) for entry in self._entries[:count])
+            self._bytes -= sum(entry.size for entry in self._entries[:count])
             del self._entries[:count]
 
     def _count_through(self, position: int) -> int:

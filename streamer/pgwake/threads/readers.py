@@ -79,8 +79,8 @@ class Readers:
 
     def _find_ended(self, request: FindEnded, link: Link) -> None:
         try:
-            streams = link.call(queries.ended, request.selection, request.head)
+            ended = link.call(queries.have_ended, request.selections, request.heads)
         except Error as error:
             self._done(EndedFound(request, error))
         else:
-            self._done(EndedFound(request, streams))
+            self._done(EndedFound(request, ended))

@@ -185,6 +185,8 @@ CREATE FUNCTION pgwake._ended(queue text, streams text[], through bigint) RETURN
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
 BEGIN
     PERFORM pgwake._require('read', queue);
-    RETURN ARRAY(SELECT stream FROM pgwake._newest(queue, streams, '{}', through) WHERE headers -> 'final' = 'true');
+    RETURN ARRAY(
+        SELECT stream FROM pgwake._newest(queue, streams, '{}', (pgwake._extent_of(queue)).head)
+        WHERE headers -> 'final' = 'true' AND position <= through);
 END $$;
-COMMENT ON FUNCTION pgwake._ended IS 'Those of the streams whose newest event up to a position is final.';
+COMMENT ON FUNCTION pgwake._ended IS 'Those of the streams whose newest event is final, and is no later than a position.';
