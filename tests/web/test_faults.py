@@ -147,7 +147,7 @@ def test_a_drain_that_keeps_failing_is_retried_slowly(start_server, db):
     db.execute("""
         CREATE SEQUENCE attempts;
         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
-            AS $$ BEGIN PERFORM nextval('attempts'); RAISE disk_full; END $$;
+            AS $$ BEGIN PERFORM nextval('public.attempts'); RAISE disk_full; END $$;
         CREATE TRIGGER refuse BEFORE INSERT ON pgwake.a_default EXECUTE FUNCTION refuse()""")
     stream, began = start_server(poll_interval=0.05).live("a"), time.monotonic()
     sql.publish(db, "a", 1)
