@@ -6,10 +6,11 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from pgwake.errors import Error
 from pgwake.saved_json import parse
+from pgwake.subscribing import Follower
 from pgwake_cli import queues
 from pgwake_cli.history import history
 from pgwake_cli.options import Dsn, Host, Port
@@ -116,12 +117,17 @@ def tail(
     since: Annotated[
         str | None, Option(help='Begin after this cursor, or with "start" at the oldest event.')
     ] = None,
+    last: Annotated[int | None, Option(help="Begin with each queue's newest so many.")] = None,
+    event: Annotated[list[str] | None, Option(help="Only this event name. Repeatable.")] = None,
+    tag: Annotated[list[str] | None, Option(help="Only with this KEY:VALUE. Repeatable.")] = None,
     follow: Annotated[bool, Option(help="Wait for more after the newest event.")] = True,
     dsn: Dsn = None,
 ) -> None:
     """Print events as they come; as JSON Lines when piped."""
+    if not all(":" in pair for pair in tag or ()):
+        raise BadParameter("pass KEY:VALUE, as in region:eu", param_hint="--tag")
     with database(dsn) as target, suppress(KeyboardInterrupt):
-        print_events(target, patterns, since, follow)
+        print_events(Follower(target, patterns, since, last, event or (), tag or ()), follow)
 
 
 app.command()(history)

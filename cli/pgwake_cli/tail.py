@@ -11,9 +11,9 @@ from pgwake.subscribing import Follower
 from pgwake_cli.event_lines import printer
 
 
-def tail(dsn: str, patterns: list[str], since: str | None, follow: bool) -> None:
+def tail(follower: Follower, follow: bool) -> None:
     write = printer("%H:%M:%S")
-    with closing(Follower(dsn, tuple(patterns), since)) as follower:
+    with closing(follower):
         if follow:
             print("Waiting for events. Ctrl-C stops.", file=sys.stderr)
         while not follower.fetch(math.inf if follow else 0) or follow:

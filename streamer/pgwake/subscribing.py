@@ -4,46 +4,72 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from pgwake import queries
 from pgwake.cursor import Cursor, Start, join
 from pgwake.database import Connection, check_schema, connect, explained
+from pgwake.drafts import storable
 from pgwake.errors import Error, Resync, Unavailable
 from pgwake.event import Event
 from pgwake.log import FORGIVE_ALL, Entry, Read
 from pgwake.patterns import Selection, parse_patterns, select
+from pgwake.subscription import MAX_LAST, Subscription
 
 # The longest wait between two looks at the log. It is all there is where LISTEN does not work.
 POLL_SECONDS = 0.5
 
 
 def subscribe(
-    dsn: str, *patterns: str, since: str | None = None, timeout: float | None = None
+    dsn: str,
+    *patterns: str,
+    since: str | None = None,
+    last: int | None = None,
+    event: str | Iterable[str] | None = None,
+    tags: Mapping[str, str] | None = None,
+    timeout: float | None = None,
 ) -> "Events":
-    """The events that match, from `since` (a cursor, or "start") or else from now.
+    """The events that match, from `since` (a cursor, or "start"), the `last` few, or else now.
 
+    `event` keeps those with this name, or any of these. `tags` keeps those with all of these.
     Iterate with `for` or `async for`. That ends after `timeout` seconds without an event.
     """
-    return Events(Follower(dsn, patterns, since), timeout)
+    names = [event] if isinstance(event, str) else event or ()
+    pairs = [f"{key}:{storable('tag', value)}" for key, value in (tags or {}).items()]
+    return Events(Follower(dsn, patterns, since, last, names, pairs), timeout)
 
 
 class Follower:
     """Follows the logs of some patterns' queues, through any loss of the connection."""
 
-    def __init__(self, dsn: str, patterns: tuple[str, ...], since: str | None) -> None:
+    def __init__(
+        self,
+        dsn: str,
+        patterns: Sequence[str],
+        since: str | None,
+        last: int | None = None,
+        events: Iterable[str] = (),
+        tags: Iterable[str] = (),
+    ) -> None:
         if not patterns:
             raise Error('there is no pattern to subscribe to. Pass one such as "orders:*".')
         self._dsn = dsn
         self._selections = select(parse_patterns(patterns))
+        self._wanted = Subscription(self._selections, False, frozenset(events), frozenset(tags))
         self._start = Start.parse([since or ""])
+        if last is not None and not 0 <= last <= MAX_LAST:
+            raise Error(f"last cannot be {last}. Pass a number up to the limit of 10,000.")
+        if last is not None and self._start.from_oldest:
+            raise Error('since="start" and last each say where to begin. Pass only one.')
+        self._live: set[str] = set()  # Queues whose head it has reached: transient events count.
         self._cursors: dict[str, Cursor] = {}
         self._forgiven: dict[str, int] = {}
         self._pending: deque[tuple[Entry, str] | Resync] = deque()
         with explained():
             self._conn = self._connect()
             try:
-                self._place()
+                self._place(last)
             except BaseException:
                 self.close()
                 raise
@@ -60,6 +86,7 @@ class Follower:
         try:
             with explained():
                 if self._conn.closed:
+                    self._live.clear()
                     self._conn = self._connect()
                 behind = [each for each in self._selections if not self._read(each)]
                 quiet = not behind and not self._pending
@@ -87,26 +114,42 @@ class Follower:
             raise
         return conn
 
-    def _place(self) -> None:
+    def _place(self, last: int | None) -> None:
         start = self._start
-        for queue, _, _ in self._selections:
+        for selection in self._selections:
+            queue = selection.queue
             if queue not in start.cursors and not start.from_oldest:
                 queries.sequence(self._conn, queue, everything=True)  # "Now" is after all that.
             page = queries.read_page(self._conn, Read(queue, None))
             fallback = page.oldest if start.from_oldest else page.head
             self._cursors[queue] = start.cursors.get(queue, fallback)
             self._forgiven[queue] = FORGIVE_ALL if start.from_oldest else 0
+            if last and queue not in start.cursors and not start.invalid:
+                self._cursors[queue] = self._before_last(selection, page.head, last)
+                self._forgiven[queue] = page.revision
+            if self._cursors[queue] == page.head:
+                self._live.add(queue)
         if start.invalid:
             cursor = join(self._cursors.values())
             self._pending.extend(Resync(queue, "invalid", cursor) for queue in self._cursors)
+
+    def _before_last(self, selection: Selection, head: Cursor, count: int) -> Cursor:
+        for page in queries.pages_back(self._conn, selection, head.position):
+            for entry in filter(self._wanted.passes_filters, page.entries):
+                if not (count := count - 1):
+                    before = Read(selection.queue, None, entry.cursor.position - 1, reverse=True)
+                    return queries.read_page(self._conn, before, 1).reached
+        return page.reached
 
     def _read(self, selection: Selection) -> bool:
         """Read one page of a queue. Returns whether that reached the head."""
         queue = selection.queue
         sequenced = queries.sequence(self._conn, queue)
         read = Read(queue, self._cursors[queue], None, selection, self._forgiven[queue])
+        if queue in self._live:
+            read = read._replace(known_revision=FORGIVE_ALL)
         page = queries.read_page(self._conn, read)
-        for entry in page.entries:
+        for entry in filter(self._wanted.passes_filters, page.entries):
             self._cursors[queue] = entry.cursor
             self._pending.append((entry, join(self._cursors.values())))
         self._cursors[queue] = page.reached
@@ -115,6 +158,8 @@ class Follower:
             if not self._start.from_oldest:
                 self._cursors[queue] = page.head
             self._pending.append(Resync(queue, page.problem, join(self._cursors.values())))
+        if self._cursors[queue] == page.head:
+            self._live.add(queue)
         return self._cursors[queue] == page.head and not sequenced
 
 

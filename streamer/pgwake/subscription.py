@@ -7,6 +7,8 @@ from typing import NamedTuple
 from pgwake.log import Entry
 from pgwake.patterns import Selection
 
+MAX_LAST = 10_000
+
 
 class Subscription(NamedTuple):
     """Live connections with equal subscriptions get the same bytes, personal events aside."""

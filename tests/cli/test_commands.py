@@ -40,6 +40,7 @@ def test_from_an_empty_database_to_an_event(run, empty_dsn):
     first, second = json_lines(run(*tail, "start").stdout)
     assert (first["stream"], first["event"], first["data"]) == ("orders:1", "paid", {"id": 1})
     assert json_lines(run(*tail, first["cursor"]).stdout) == [second]
+    assert json_lines(run(*tail, "", "--last=1", "--event=paid").stdout) == [first]
     assert "may have been missed (invalid)" in run(*tail, "junk").stderr
     shown = on_a_terminal(*tail, "start")
     assert 'orders:1  paid  {"id": 1}' in shown

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from itertools import product
 
 import pytest
 
@@ -95,3 +96,53 @@ def test_mistakes_are_raised_at_the_call(dsn, empty_dsn):
 def test_an_integer_too_long_for_python_arrives_exactly(dsn, db):
     db.execute("SELECT pgwake.publish('a', '1e5000')")
     assert data(dsn, "a", since="start") == [10**5000]
+
+
+def test_filters_hold_replayed_live_and_for_the_last_few(dsn, db):
+    def publish_all(first):
+        for number, (event, region) in enumerate(product(["x", "y", None], ["eu", "us"]), first):
+            pgwake.publish(db, "a", number, event, {"region": region, "other": "1"})
+            sql.publish(db, "a", *["noise"] * 200)
+
+    def read(**options):
+        return [each.data for each in pgwake.subscribe(dsn, "a", timeout=0, **options)]
+
+    filters = {"event": ["x", "y"], "tags": {"region": "eu"}}
+    publish_all(0)
+    cursor = sql.head(db, "a")
+    with pgwake.subscribe(dsn, "a", timeout=0, **filters) as live:
+        publish_all(10)
+        assert [each.data for each in live] == [10, 12]
+    assert read(since="start", **filters) == read(last=9, **filters) == [0, 2, 10, 12]
+    assert read(last=3, **filters) == [2, 10, 12]
+    assert read(since=cursor, last=1, event="x") == [10, 11]
+    for wrong in ({"last": 10_001}, {"last": 1, "since": "start"}, {"tags": {"n": 1}}):
+        with pytest.raises(pgwake.Error, match="Pass"):
+            read(**wrong)
+
+
+def test_only_a_loss_on_its_own_streams_resyncs_it(dsn, db):
+    cursor = sql.head(db, "a")
+    sql.publish(db, "a", "kept")
+    sql.publish(db, "b", "removed")
+    db.execute("SELECT pgwake.remove_history('b')")
+    assert data(dsn, "a", since=cursor) == data(dsn, "*", since="start") == ["kept"]
+    assert [each.data for each in pgwake.subscribe(dsn, "*", last=5, timeout=0)] == ["kept"]
+    with pytest.raises(pgwake.Resync, match="trimmed"):
+        data(dsn, "b", since=cursor)
+
+
+def test_a_transient_event_reaches_it_live_only(dsn, db):
+    cursor = sql.head(db, "a")
+    with pgwake.subscribe(dsn, "a", timeout=0) as live:
+        pgwake.publish(db, "a", "typing", transient=True)
+        assert [each.data for each in live] == ["typing"]
+    assert data(dsn, "a", since=cursor) == []
+
+
+def test_dropping_its_queue_ends_it_with_the_reason(dsn, db):
+    sql.create_queues(db, "x")
+    with pgwake.subscribe(dsn, "x:*") as events:
+        db.execute("SELECT pgwake.drop_queue('x')")
+        with pytest.raises(pgwake.Error, match='queue "x" does not exist'):
+            next(events)

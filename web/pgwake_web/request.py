@@ -8,10 +8,9 @@ from urllib.parse import parse_qs
 from pgwake.cursor import FINISHED, SNAPSHOT_ID, Start
 from pgwake.errors import Error, quote
 from pgwake.patterns import Pattern, parse_patterns, select
-from pgwake.subscription import Subscription
+from pgwake.subscription import MAX_LAST, Subscription
 from pgwake_web.refusal import Headers, Refusal
 
-MAX_LAST = 10_000
 MAX_FILTERS = 100
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
