@@ -20,7 +20,7 @@ demo:
 
 test: lint
 	@$(SETUP) postgres java chromium
-	$(RUN) pytest $(ARGS)
+	$(RUN) pytest -n 2 --dist loadfile $(ARGS)
 
 lint:
 	@$(SETUP)
