@@ -19,7 +19,7 @@ demo:
 	@$(RUN) pgwake demo $(ARGS)
 
 test: lint
-	@$(SETUP) postgres java chromium
+	@$(SETUP) postgres java chromium nginx pgbouncer
 	$(RUN) pytest -n 2 --dist loadfile $(ARGS)
 
 lint:

@@ -1,12 +1,13 @@
 #!/bin/sh
 # Installs Debian packages, as root, without leaving a new service running or set to start at
-# boot: pgwake starts its own PostgreSQL and nginx. An argument "a|b" is the first on offer.
+# boot: pgwake starts its own PostgreSQL, nginx and PgBouncer.
+# An argument "a|b" is the first on offer.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 export DEBIAN_FRONTEND=noninteractive
 
 new_services=
-for service in postgresql nginx; do
+for service in postgresql nginx pgbouncer; do
     [ -e "/etc/init.d/$service" ] || new_services="$new_services $service"
 done
 

@@ -93,9 +93,14 @@ def _cc(prefix: Path | None) -> dict[str, str] | None:
     return {} if _output("cc", "--version") else None
 
 
+def _daemon(name: str) -> dict[str, str] | None:
+    """Debian puts these in /usr/sbin, which is on root's PATH only."""
+    return {} if shutil.which(name) or shutil.which(f"/usr/sbin/{name}") else None
+
+
 def _nchan(prefix: Path | None) -> dict[str, str] | None:
-    nginx = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
-    return {} if nginx and Path("/usr/lib/nginx/modules/ngx_nchan_module.so").exists() else None
+    module = Path("/usr/lib/nginx/modules/ngx_nchan_module.so")
+    return _daemon("nginx") if module.exists() else None
 
 
 def _compose(prefix: Path | None) -> dict[str, str] | None:
@@ -138,6 +143,16 @@ PROGRAMS = {
         "Chromium",
         _chromium,
         {"apt-get": "chromium|chromium-browser", "dnf": "chromium", "brew": "google-chrome"},
+    ),
+    "nginx": Program(
+        "nginx",
+        lambda _: _daemon("nginx"),
+        {"apt-get": "nginx-light|nginx", "dnf": "nginx", "brew": "nginx"},
+    ),
+    "pgbouncer": Program(
+        "PgBouncer",
+        lambda _: _daemon("pgbouncer"),
+        {"apt-get": "pgbouncer", "dnf": "pgbouncer", "brew": "pgbouncer"},
     ),
     "cc": Program("a C compiler", _cc, {"apt-get": "gcc libc6-dev", "dnf": "gcc"}),
     "nchan": Program("nginx with Nchan", _nchan, {"apt-get": "nginx-light libnginx-mod-nchan"}),

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -24,6 +26,25 @@ def clean_environment(**extra):
         if name == "PGWAKE_POSTGRES_BIN" or not name.startswith(("PGWAKE_", "DATABASE_URL"))
     }
     return {**inherited, **{name: str(value) for name, value in extra.items()}}
+
+
+def find_daemon(name):
+    """Debian puts these in /usr/sbin, which is on root's PATH only."""
+    path = shutil.which(name) or shutil.which(f"/usr/sbin/{name}")
+    assert path, f"{name} is not installed: run `make test`, which installs it"
+    return path
+
+
+def free_port():
+    """A loopback port for a program that cannot pick its own.
+
+    It is left in TIME_WAIT, so that for a minute the kernel gives it to nobody by chance.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+    return address[1]
 
 
 class Server:
