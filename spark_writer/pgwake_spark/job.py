@@ -19,7 +19,7 @@ _RETRY_PAUSES = (0.1, 0.5, 2.0, 4.0, 8.0)
 
 @dataclass(frozen=True)
 class Job:
-    """A write as pgwake.spark_commits knows it. Each kind of name has a prefix of its own."""
+    """A write as pgwake.spark_ledger knows it. Each kind of name has a prefix of its own."""
 
     name: str
     batch_id: int = 0

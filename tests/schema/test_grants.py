@@ -18,7 +18,9 @@ STAGE = (
     " VALUES (%s, %s, %s, ARRAY[%s], '{1}', '{NULL}')"
 )
 
+EITHER_VIEWS = {"SELECT watched", "SELECT sources"}
 PUBLISH_TABLES = {
+    *EITHER_VIEWS,
     *(f"INSERT q_orders.{name}" for name in ("stream", "message", "headers")),
     *(
         f"INSERT spark_stage.{name}"
@@ -27,7 +29,10 @@ PUBLISH_TABLES = {
     "SELECT q_orders.msg_id",
     "SELECT lease_orders",
 }
-READ_TABLES = {"SELECT a_orders", "SELECT queues"}
+READ_TABLES = {
+    *EITHER_VIEWS,
+    *(f"SELECT {name}" for name in ("a_orders", "queues", "servers", "presence", "spark_commits")),
+}
 TABLES = {
     "publish": PUBLISH_TABLES,
     "read": READ_TABLES,
@@ -35,9 +40,10 @@ TABLES = {
 }
 
 # The functions that run as the owner, with arguments in which Q is a queue.
-EITHER = {"current_cursor": "'Q:*'", "sequence": "'Q'"}
+EITHER = {"current_cursor": "'Q:*'", "sequence": "'Q'", "is_watched": "'Q:1'"}
 PUBLISH = {
     **EITHER,
+    "report_status": "'Q', 'job', 'up'",
     "_receipts": "'Q', 0, '{}', '{}', '{}'",
     "_spark_commit": "'Q', 'job', 0, '{}', 0, NULL",
     "_spark_abort_write": "'Q', 'ab'",
@@ -58,6 +64,20 @@ SERVE = {
     "remove_history": "'Q:*'",
     "_poll": None,
     "_served_queues": None,
+}
+# These belong to no queue.
+FOR_APPS = {"disconnect", "disconnect_connection", "send_message"}
+FOR_SERVERS = {
+    *FOR_APPS,
+    "stop_server",
+    "_report",
+    "_retire",
+    "_sweep",
+    "_messages",
+    "_revocations",
+    "_ask_for_connections",
+    "_reply",
+    "_take_replies",
 }
 AS_OWNER = {"publish": PUBLISH, "read": READ, "serve": SERVE}
 
@@ -102,7 +122,8 @@ def test_a_role_has_exactly_its_privileges_and_only_on_its_queue(db, role, acces
     check_schema(conn)
     assert table_privileges(db, name) == TABLES[access]
     # Any other function runs as the caller, and so can do only what those privileges allow.
-    assert callable_by(db, name, "prosecdef") == AS_OWNER[access].keys()
+    unscoped = FOR_SERVERS if access == "serve" else set()
+    assert callable_by(db, name, "prosecdef") == AS_OWNER[access].keys() | unscoped
     for function, arguments in AS_OWNER[access].items():
         if arguments is None:
             listed = f"SELECT * FROM pgwake.{function}()"
@@ -125,6 +146,14 @@ def test_a_role_has_exactly_its_privileges_and_only_on_its_queue(db, role, acces
     ]:
         with conn.transaction(force_rollback=True):
             refused(conn, query)
+
+
+def test_only_a_publisher_to_every_queue_may_disconnect_users(db, role):
+    app, reader = role(("publish", None)), role(("read", None))
+    assert callable_by(db, app.name, "prosecdef") == PUBLISH.keys() | FOR_APPS
+    assert callable_by(db, reader.name, "prosecdef") == READ.keys()
+    sql.call(app.conn, "disconnect", "7", True)
+    assert sql.column(db, "SELECT user_id FROM pgwake.revocations") == ["7"]
 
 
 def test_every_function_that_runs_as_the_owner_has_a_fixed_search_path(db):

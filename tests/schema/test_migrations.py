@@ -72,7 +72,7 @@ def test_every_table_and_function_has_a_comment_and_every_table_a_key(db):
     tables = f"SELECT relname {RELATIONS} AND relkind IN ('r', 'v')"
     assert sql.column(db, f"{tables} AND obj_description(oid, 'pg_class') IS NULL") == []
     keyed = "SELECT conrelid FROM pg_constraint WHERE contype = 'p'"
-    assert sql.column(db, f"{tables} AND oid NOT IN ({keyed})") == ["queues"]
+    assert sql.column(db, f"{tables} AND relkind = 'r' AND oid NOT IN ({keyed})") == []
 
 
 def test_public_can_do_nothing(db):

@@ -122,7 +122,7 @@ ALTER TABLE pgwake.spark_stage
     ALTER headers SET STORAGE EXTERNAL;
 COMMENT ON TABLE pgwake.spark_stage IS 'Events that Spark tasks have copied in, a chunk a row. They reach the log only if their job commits.';
 
-CREATE TABLE pgwake.spark_commits (
+CREATE TABLE pgwake.spark_ledger (
     queue        text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,
     job          text NOT NULL,
     batch_id     bigint NOT NULL,
@@ -131,7 +131,7 @@ CREATE TABLE pgwake.spark_commits (
     expires_at   timestamptz,
     PRIMARY KEY (queue, job)
 );
-COMMENT ON TABLE pgwake.spark_commits IS 'The last batch that each Spark job or streaming query committed, so that a repeat is dropped.';
+COMMENT ON TABLE pgwake.spark_ledger IS 'What Spark has committed, so that a repeat is dropped. Internal: read the view pgwake.spark_commits instead.';
 
 CREATE TABLE pgwake.grants (
     role   text NOT NULL,

@@ -226,3 +226,14 @@ BEGIN
         AND pgwake._check_data(stream, message, headers -> 'text' = 'true');
 END $$;
 COMMENT ON FUNCTION pgwake._check_event IS 'The check constraint of every q_<queue>.';
+
+CREATE FUNCTION pgwake._check_word(what text, value text, max_bytes int) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF value IS NULL OR octet_length(value) NOT BETWEEN 1 AND max_bytes OR pgwake._has_control(value) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s is not a valid %s', pgwake._quote(value), what),
+            HINT = format('Use 1 to %s bytes, with no control character.', max_bytes);
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgwake._check_word IS 'Refuses a name that is missing, long, or more than one line.';

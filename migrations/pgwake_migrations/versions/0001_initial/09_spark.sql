@@ -55,9 +55,9 @@ DECLARE
     staged bigint;
 BEGIN
     PERFORM pgwake._require('publish', queue);
-    INSERT INTO pgwake.spark_commits AS ledger (queue, job, batch_id, events, expires_at)
+    INSERT INTO pgwake.spark_ledger AS ledger (queue, job, batch_id, events, expires_at)
     VALUES (queue, job, batch_id, events, clock_timestamp() + remember)
-    ON CONFLICT ON CONSTRAINT spark_commits_pkey DO UPDATE
+    ON CONFLICT ON CONSTRAINT spark_ledger_pkey DO UPDATE
     SET batch_id = excluded.batch_id, events = excluded.events, committed_at = excluded.committed_at
     WHERE ledger.batch_id < excluded.batch_id;
     IF NOT FOUND THEN
@@ -94,6 +94,11 @@ BEGIN ATOMIC
         SELECT s.queue, s.attempt, s.chunk FROM pgwake.spark_stage AS s
         WHERE s.queue = _spark_sweep.queue AND NOT s.committed AND s.staged_at < now() - interval '24 hours'
         LIMIT 100 FOR UPDATE SKIP LOCKED);
-    DELETE FROM pgwake.spark_commits AS c WHERE c.queue = _spark_sweep.queue AND c.expires_at < now();
+    DELETE FROM pgwake.spark_ledger AS c WHERE c.queue = _spark_sweep.queue AND c.expires_at < now();
 END;
 COMMENT ON FUNCTION pgwake._spark_sweep IS 'Removes some abandoned chunks, and expired ledger rows.';
+
+CREATE VIEW pgwake.spark_commits WITH (security_barrier) AS
+SELECT queue, job, batch_id, events, committed_at, expires_at FROM pgwake.spark_ledger
+WHERE queue = ANY (ARRAY(SELECT queue FROM pgwake.meta WHERE pgwake._may('read', queue)));
+COMMENT ON VIEW pgwake.spark_commits IS 'The last batch that each Spark job or streaming query committed.';

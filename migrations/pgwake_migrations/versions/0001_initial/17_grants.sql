@@ -3,17 +3,21 @@
 -- Tables are granted queue by queue. Functions cannot be, so those that run as the owner ask
 -- pgwake._require. Whoever changes privileges holds the lock that pgwake.create_queue takes.
 
-CREATE FUNCTION pgwake._functions_for(access text) RETURNS text[] LANGUAGE sql IMMUTABLE
-RETURN '{current_cursor, sequence}'::text[]
+CREATE FUNCTION pgwake._functions_for(access text, everywhere boolean) RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN '{current_cursor, sequence, is_watched, _may}'::text[]
     -- Publishing runs as the caller, checks and trigger included.
     || CASE WHEN access IN ('publish', 'serve') THEN '{
-        publish, publish_text, publish_batch, _receipts, _spark_commit, _spark_abort_write,
-        _headers, _insert, _insert_many, _queue_of, _quote, _has_control, _ttl_seconds, _may, _require,
+        publish, publish_text, publish_batch, report_status, _receipts, _spark_commit, _spark_abort_write,
+        _headers, _insert, _insert_many, _queue_of, _quote, _has_control, _ttl_seconds, _require,
         _check_queue_name, _check_queue, _check_stream, _check_tags, _check_headers, _check_rare_headers, _check_data, _check_event,
         _micros, _lock_key, _lease_is_live}'::text[] END
     || CASE WHEN access IN ('read', 'serve') THEN '{history, _read, _queues}'::text[] END
-    || CASE WHEN access = 'serve' THEN '{trim, remove_history, _trim, _drain, _poll, _served_queues, _latest, _ended}'::text[] END;
-COMMENT ON FUNCTION pgwake._functions_for IS 'The functions that a kind of access may call.';
+    -- These reach the subscribers of every queue.
+    || CASE WHEN access = 'serve' OR access = 'publish' AND everywhere THEN '{disconnect, disconnect_connection, send_message}'::text[] END
+    || CASE WHEN access = 'serve' THEN '{
+        trim, remove_history, stop_server, _trim, _drain, _poll, _served_queues, _latest, _ended,
+        _report, _retire, _sweep, _messages, _revocations, _ask_for_connections, _reply, _take_replies}'::text[] END;
+COMMENT ON FUNCTION pgwake._functions_for IS 'The functions that a kind of access may call, if granted for every queue or for some.';
 
 -- With a table-wide INSERT, COPY could set msg_id and make other publishers wait.
 CREATE FUNCTION pgwake._grant_queue(role text, access text, queue text) RETURNS void LANGUAGE plpgsql AS $$
@@ -35,18 +39,20 @@ CREATE FUNCTION pgwake._apply_grants(role text) RETURNS void LANGUAGE plpgsql AS
 #variable_conflict use_variable
 DECLARE
     access text;
+    everywhere boolean;
 BEGIN
     EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA pgwake FROM %1$I; REVOKE ALL ON ALL SEQUENCES IN SCHEMA pgwake FROM %1$I;
                     REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pgwake FROM %1$I; REVOKE ALL ON SCHEMA pgwake FROM %1$I', role);
-    FOR access IN SELECT DISTINCT g.access FROM pgwake.grants AS g WHERE g.role = role LOOP
+    FOR access, everywhere IN SELECT g.access, bool_or(g.queue = '*') FROM pgwake.grants AS g WHERE g.role = role GROUP BY g.access LOOP
         EXECUTE format('GRANT USAGE ON SCHEMA pgwake TO %1$I; GRANT EXECUTE ON FUNCTION %2$s TO %1$I', role, (
             SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_catalog.pg_proc
-            WHERE pronamespace = 'pgwake'::regnamespace AND proname = ANY (pgwake._functions_for(access))));
+            WHERE pronamespace = 'pgwake'::regnamespace AND proname = ANY (pgwake._functions_for(access, everywhere))));
+        EXECUTE format('GRANT SELECT ON pgwake.watched, pgwake.sources TO %I', role);
         IF access IN ('publish', 'serve') THEN
             EXECUTE format('GRANT INSERT (attempt, chunk, queue, streams, messages, headers) ON pgwake.spark_stage TO %I', role);
         END IF;
         IF access IN ('read', 'serve') THEN
-            EXECUTE format('GRANT SELECT ON pgwake.queues TO %I', role);
+            EXECUTE format('GRANT SELECT ON pgwake.queues, pgwake.servers, pgwake.presence, pgwake.spark_commits TO %I', role);
         END IF;
     END LOOP;
     PERFORM pgwake._grant_queue(role, g.access, m.queue)
