@@ -12,6 +12,7 @@ from pgwake.errors import Error
 from pgwake.saved_json import parse
 from pgwake.subscribing import Follower
 from pgwake_cli import queues
+from pgwake_cli.doctor.command import doctor
 from pgwake_cli.history import history
 from pgwake_cli.options import Dsn, Host, Port
 from pgwake_cli.publish import publish_lines, publish_one, spooled_lines
@@ -132,3 +133,4 @@ def tail(
 
 app.command()(history)
 app.command()(token)
+app.command()(doctor)

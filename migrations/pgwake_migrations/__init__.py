@@ -6,8 +6,9 @@ from pathlib import Path
 import sqlalchemy
 from alembic import command, op
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 
-__all__ = ["upgrade", "upgrade_sql"]
+__all__ = ["revisions", "upgrade", "upgrade_sql"]
 
 
 def upgrade(connection: sqlalchemy.Connection) -> None:
@@ -23,6 +24,12 @@ def upgrade_sql() -> str:
     config.output_buffer = script = io.StringIO()
     command.upgrade(config, "head", sql=True)
     return script.getvalue()
+
+
+def revisions() -> list[str]:
+    """The schema's versions, oldest first."""
+    newest_first = ScriptDirectory.from_config(_config()).walk_revisions()
+    return [script.revision for script in newest_first][::-1]
 
 
 def run_sql_files(folder: Path) -> None:

@@ -1,0 +1,1 @@
+"""`pgwake doctor`. `checkup` lists the checks in order, and each has a module of its own."""
