@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ import psutil
 
 from tests.support.sse import Stream
 from tests.support.waiting import wait_for
+from tests.support.zygote import CHECKOUT, Zygote
 
 PGWAKE = [sys.executable, "-m", "pgwake_cli"]
 
@@ -26,6 +28,10 @@ def clean_environment(**extra):
         if name == "PGWAKE_POSTGRES_BIN" or not name.startswith(("PGWAKE_", "DATABASE_URL"))
     }
     return {**inherited, **{name: str(value) for name, value in extra.items()}}
+
+
+_NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_ZYGOTE = Zygote(clean_environment())
 
 
 def find_daemon(name):
@@ -51,13 +57,14 @@ class Server:
     """`pgwake serve` if `kind` is "serve"; if "mounted", `create_app` under plain uvicorn.
 
     Settings have the names that `create_app` gives them. A callable is given as "module:name".
+    The process is forked with its imports done, unless `cold` asks for a new interpreter.
     """
 
-    def __init__(self, kind, env=None, **settings):
+    def __init__(self, kind, env=None, cold=False, **settings):
         env = dict(env or {})
         if kind == "serve":
             self.prefix = ""
-            command = [*PGWAKE, "serve", "--port=0"]
+            command = ["pgwake_cli", "serve", "--port=0"]
             for name in settings.keys() & {"secret", "previous_secret"}:
                 env[f"PGWAKE_{name.upper()}"] = settings.pop(name)
             settings["cors_origin"] = settings.pop("cors_origins", [])
@@ -67,21 +74,26 @@ class Server:
                 command += [f"--{name.replace('_', '-')}={each}" for each in values]
         else:
             self.prefix = "/live"
-            command = [sys.executable, "-m", "uvicorn", "tests.support.mounted_app:app", "--port=0"]
+            command = ["uvicorn", "tests.support.mounted_app:app", "--port=0"]
             command += [] if settings.pop("access_log", False) else ["--no-access-log"]
             env["MOUNTED_SETTINGS"] = json.dumps(settings, default=str)
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self._streams = []
         # A connection for each request, so that none lingers in the server's counts.
         no_reuse = httpx.Limits(max_keepalive_connections=0)
-        self.client = httpx.Client(timeout=20, trust_env=False, limits=no_reuse)
-        self.process = subprocess.Popen(
-            command,
-            stdout=self._log,
-            stderr=self._log,
-            env=clean_environment(**env),
-            cwd=Path(__file__).parents[2],
-        )
+        # It speaks no TLS, and loading the certificates would cost more than the fork.
+        self.client = httpx.Client(timeout=20, trust_env=False, limits=no_reuse, verify=_NO_ROOTS)
+        env = clean_environment(**env)
+        if cold or not _ZYGOTE.can_fork(env):
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", *command],
+                stdout=self._log,
+                stderr=self._log,
+                env=env,
+                cwd=CHECKOUT,
+            )
+        else:
+            self.process = _ZYGOTE.fork(command, env, self._log.name)
         self.port = int(wait_for(self._announced_port, timeout=60))
 
     def _announced_port(self):

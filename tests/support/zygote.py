@@ -1,0 +1,167 @@
+"""`python -m MODULE` without the wait for imports, which are most of a server's start.
+
+One process, the zygote, imports what servers need and starts no thread. Each start is a fork of it
+that takes its own arguments, environment and output, runs the module, and exits as Python does.
+"""
+
+import atexit
+import gc
+import importlib
+import itertools
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]
+
+_IMPORTS = (
+    "anyio._backends._asyncio",
+    "fastapi.middleware.gzip",
+    "pgwake_cli.main",
+    "pgwake_web.server",
+    "uvicorn.lifespan.on",
+    "uvicorn.loops.auto",
+    "uvicorn.loops.uvloop",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
+)
+
+# These act as the interpreter starts, so a fork cannot change them.
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
+
+
+class Fork:
+    """The part of `subprocess.Popen` that is about the process."""
+
+    def __init__(self, zygote, args, pid):
+        self._zygote, self.args, self.pid = zygote, args, pid
+        self.returncode = None
+
+    def poll(self):
+        if self.returncode is None:
+            self.returncode = self._zygote.ask("poll", self.pid)
+        return self.returncode
+
+    def wait(self, timeout=None):
+        began = time.monotonic()
+        while self.poll() is None:
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            time.sleep(0.005)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:  # Only a poll reaps it, so until then the pid is its own.
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+class Zygote:
+    """Starts with the first fork. When the tests end, however they do, it kills what is left."""
+
+    def __init__(self, env):
+        self._env = env
+        self._lock = threading.Lock()
+        self._numbers = itertools.count()
+        self._pipe = None
+
+    def can_fork(self, env):
+        return all(
+            env.get(name) == self._env.get(name)
+            for name in {*env, *self._env}
+            if name.startswith(_READ_AT_START)
+        )
+
+    def fork(self, arguments, env, log_path):
+        """Like `python -m *arguments`, in the checkout, with its output appended to the log."""
+        return Fork(self, arguments, self.ask("fork", (arguments, env, log_path)))
+
+    def ask(self, verb, argument):
+        with self._lock:
+            if self._pipe is None:
+                self._start()
+            number, answered = next(self._numbers), None
+            try:
+                self._pipe.send((number, verb, argument))
+                while answered != number:  # A test that timed out may have left an answer.
+                    answered, answer = self._pipe.recv()
+            except (EOFError, ConnectionError):
+                self._log.seek(0)
+                raise AssertionError(f"the zygote has died:\n{self._log.read()}") from None
+            return answer
+
+    def _start(self):
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._pipe, theirs = Pipe()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                env=self._env,
+                cwd=CHECKOUT,
+                pass_fds=[theirs.fileno()],
+            )
+        atexit.register(process.wait)
+        atexit.register(self._pipe.close)
+
+
+def _answer_until_forked(pipe):
+    """In each fork, this returns what to run. In the zygote, it never does."""
+    statuses = {}
+    try:
+        while True:
+            number, verb, argument = pipe.recv()
+            if verb == "fork":
+                assert threading.active_count() == 1, "an import has started a thread"
+                if (answer := os.fork()) == 0:
+                    return argument
+                statuses[answer] = None
+            else:
+                if statuses[argument] is None and (ended := os.waitpid(argument, os.WNOHANG))[0]:
+                    statuses[argument] = os.waitstatus_to_exitcode(ended[1])
+                answer = statuses[argument]
+            pipe.send((number, answer))
+    except (EOFError, ConnectionError):
+        for pid, status in statuses.items():
+            if status is None:
+                os.kill(pid, signal.SIGKILL)
+        sys.exit()
+
+
+def _become(arguments, env, log_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with Path(log_path).open("ab") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv = arguments
+    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+
+
+def _main():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # After Ctrl-C, fixtures still stop their servers.
+    for name in _IMPORTS:
+        importlib.import_module(name)
+    gc.freeze()  # Or each fork's collector would touch, and so copy, every page.
+    with Connection(int(sys.argv[1])) as pipe:
+        request = _answer_until_forked(pipe)
+    _become(*request)
+
+
+if __name__ == "__main__":
+    _main()
