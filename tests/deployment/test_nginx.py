@@ -1,0 +1,80 @@
+"""deploy/nginx.conf, request by request."""
+
+import json
+
+import pytest
+
+from tests.support import sql
+from tests.support.sse import parse_all
+from tests.support.tokens import SECRET, token
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def server(nginx, start_server):
+    """The last of the three. nginx has to pass over the others."""
+    return start_server(port=nginx.upstream_ports[-1], secret=SECRET, public=["news*"])
+
+
+def first_frame(https, **params):
+    with https.stream("GET", "/events", params=params) as response:
+        assert response.status_code == 200
+        received = b""
+        for chunk in response.iter_raw():
+            if b"\n\n" in (received := received + chunk):
+                return parse_all(received[: received.index(b"\n\n") + 2])[0]
+    raise AssertionError(f"the stream ended after {received}")
+
+
+def test_with_no_server_a_stream_is_told_to_come_back_and_keeps_its_place(https):
+    responses = [https.get("/events?stream=a", headers={"Last-Event-ID": "x"}) for _ in range(20)]
+    assert {(each.status_code, each.headers["content-type"]) for each in responses} == {
+        (200, "text/event-stream")
+    }
+    frames = [frame for each in responses for frame in parse_all(each.content)]
+    assert [(frame.id, frame.event, frame.json) for frame in frames] == [
+        ("x", "pgwake.close", {"reason": "unavailable", "retry": True})
+    ] * 20
+    delays = {frame.retry for frame in frames}
+    assert len(delays) > 10
+    assert delays <= set(range(1000, 2000))
+    assert https.post("/publish", json={"stream": "a", "data": 1}).status_code == 502
+
+
+def test_a_wrong_request_still_gets_the_servers_refusal(https, server):
+    for query, status in (("stream=secret", 401), ("stream=news&last=many", 400)):
+        response = https.get(f"/events?{query}")
+        assert (response.status_code, set(response.json())) == (status, {"error", "detail"})
+
+
+def test_no_log_holds_a_token(nginx, https, server):
+    secret = token(subscribe=["a"])
+    https.headers["Referer"] = nginx.url(f"/page?token={secret}")
+    assert first_frame(https, stream="a", token=secret).event == "pgwake.ready"
+    assert https.get("/history", params={"stream": "a", "token": secret}).status_code == 200
+    server.stop()
+    assert first_frame(https, stream="a", token=secret).event == "pgwake.close"
+    assert https.get("/history", params={"stream": "a", "token": secret}).status_code == 502
+
+    wait_for(lambda: len(nginx.access_log.splitlines()) == 4)
+    assert nginx.access_log.count('"GET /events HTTP/1.1" 200') == 2
+    assert nginx.access_log.count('upstream_status="502, 502, 502"') == 2
+    assert secret not in nginx.access_log + nginx.error_log + server.log
+
+
+def test_what_is_for_operators_reaches_no_server(nginx, https, server):
+    paths = ["/metrics", "/metrics/", "/%6detrics", "/admin/%2e%2e/metrics", "/healthz", "/readyz"]
+    assert {https.get(path).status_code for path in paths} == {404}
+    wait_for(lambda: len(nginx.access_log.splitlines()) == len(paths))
+    assert nginx.access_log.count('upstream="-"') == len(paths)
+
+
+def test_requests_as_large_as_pgwake_allows_pass(https, server, db):
+    https.headers["Authorization"] = f"Bearer {token(publish=['a'])}"
+    body = json.dumps({"stream": "a", "data": "x" * 1_000_000}).ljust(16 << 20)
+    assert https.post("/publish", content=body).json()["position"] == 1
+    assert https.post("/publish", content=body + " ").status_code == 413
+    assert len(sql.logged(db)) == 1
+
+    longest = [f"news{number}".ljust(255, "x") for number in range(100)]
+    assert first_frame(https, stream=longest).event == "pgwake.ready"

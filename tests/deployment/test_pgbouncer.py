@@ -1,0 +1,115 @@
+"""Everything through deploy/pgbouncer.ini."""
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+import pgwake
+from pgwake.database import connect
+from pgwake_cli.migrate import migrate
+from tests.deployment.configurations import DeployedPgBouncer
+from tests.support import sql
+from tests.support.pgbouncer import PgBouncer
+from tests.support.tokens import SECRET, token
+
+# More than psycopg runs a query before it prepares it.
+REPEATS = 12
+
+
+@pytest.fixture
+def shuffle(pooler):
+    """Makes the next transaction run in another session: a quiet pooler would reuse just one."""
+    with connect(pooler.dsn) as one, connect(pooler.dsn) as other:
+
+        def shuffle():
+            # The session that was freed last is used first, and these end in the order they began.
+            for command in ("BEGIN", "COMMIT"):
+                one.execute(command)
+                other.execute(command)
+
+        yield shuffle
+
+
+def test_shuffling_changes_the_session(pooler, shuffle):
+    with connect(pooler.dsn) as conn:
+        before = sql.value(conn, "SELECT pg_backend_pid()")
+        shuffle()
+        assert sql.value(conn, "SELECT pg_backend_pid()") != before
+
+
+def test_it_asks_for_the_password(pooler):
+    with pytest.raises(pgwake.Error, match="authentication failed"):
+        connect(make_conninfo(pooler.dsn, password="wrong"))
+
+
+def test_migrate(empty_dsn):
+    with DeployedPgBouncer(empty_dsn) as pooler:
+        migrate(pooler.dsn)
+        migrate(pooler.dsn)
+        with connect(pooler.dsn) as conn:
+            sql.create_queues(conn, "orders")
+            sql.publish(conn, "orders:1", 1)
+            assert sql.logged(conn, "orders") == [1]
+            held = "SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database"
+            held += " WHERE locktype = 'advisory' AND datname = current_database()"
+            assert sql.value(conn, held) == 0
+
+
+def test_python_publishes_and_reads_with_no_server(pooler, shuffle):
+    with (
+        psycopg.connect(pooler.dsn, prepare_threshold=None) as conn,
+        pgwake.Publisher(pooler.dsn) as publisher,
+        pgwake.subscribe(pooler.dsn, "a", since="start", timeout=20) as events,
+    ):
+        for number in range(REPEATS):
+            pgwake.publish(conn, "a", "rolled back")
+            conn.rollback()
+            pgwake.publish(conn, "a", number)
+            conn.commit()
+            shuffle()
+            assert publisher.publish("a", -number).position == 2 * number + 2
+            assert [next(events).data, next(events).data] == [number, -number]
+
+
+def test_the_documented_reset_keeps_a_readers_notifications_from_other_clients(dsn):
+    with (
+        PgBouncer(dsn, server_reset_query="UNLISTEN *", server_reset_query_always=1) as pooler,
+        pgwake.subscribe(pooler.dsn, "a", timeout=20) as events,
+        connect(pooler.dsn) as app,
+    ):
+        strays = []
+        app.add_notify_handler(strays.append)
+        sql.publish(app, "a", 1)
+        assert next(events).data == 1
+        assert strays == []
+        assert "not linked" not in pooler.log
+
+
+def test_a_server_with_a_listen_dsn_needs_no_poll(pooler, shuffle, start_server, dsn):
+    server = start_server(dsn=pooler.dsn, listen_dsn=dsn, secret=SECRET)
+    check_delivery(server, pooler, shuffle)
+    assert "WARNING" not in server.log
+
+
+def test_a_server_without_one_polls(pooler, shuffle, start_server):
+    server = start_server(dsn=pooler.dsn, poll_interval=0.05, secret=SECRET)
+    check_delivery(server, pooler, shuffle)
+
+
+def check_delivery(server, pooler, shuffle):
+    with connect(pooler.dsn) as conn:
+        sql.create_queues(conn, "orders")
+        stream = server.live("orders:*")
+        for number in range(REPEATS):
+            shuffle()
+            sql.publish(conn, "orders:1", number)
+            assert stream.data(1) == [number]
+    event = {"stream": "orders:2", "data": REPEATS}
+    assert server.request("POST", "/publish", token(publish=["*"]), json=event).status_code == 200
+    assert stream.data(1) == [REPEATS]
+
+    everything = list(range(REPEATS + 1))
+    assert server.open("orders:*", since="start").ready() == everything
+    assert server.open("orders:*", snapshot="latest").until("pgwake.ready")[-2].json == REPEATS
+    history = server.get("/history?stream=orders:*").json()
+    assert [each["data"] for each in history["events"]] == everything
