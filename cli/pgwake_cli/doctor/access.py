@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pgwake.errors import quote
-from pgwake_cli.doctor.finding import Finding, counted, fail, listed, literal, ok
+from pgwake_cli.doctor.finding import Finding, counted, fail, listed, literal, ok, warn
 from pgwake_cli.doctor.session import Session
 
 # The tests of pgwake._may, which only some roles can call, and each access's first function.
@@ -56,10 +56,11 @@ def check_access(session: Session) -> Iterator[Finding]:
             grant_sql(role.name, "serve"),
         )
     elif broken := [row for row in held if not row.callable]:
-        yield fail(
+        # Beside an access that works, these may be stray privileges that it has no use for.
+        yield (fail if broken == held else warn)(
             f"{who} has privileges on tables, but cannot call the functions to "
             f"{listed({row.access for row in broken})}",
-            "As the owner, grant the access again:",
+            "Run the doctor as the owner, who sees what was granted. If it needs that access:",
             " ".join(grant_sql(role.name, row.access, row.queue) for row in broken),
         )
     else:

@@ -27,7 +27,7 @@ SELECT pid, usename AS role, datname AS database, application_name AS applicatio
     extract(epoch FROM clock_timestamp() - xact_start)::float AS seconds,
     greatest(age(backend_xid), age(backend_xmin)) AS xids
 FROM pg_stat_activity
-WHERE pid <> pg_backend_pid() AND usename IS NOT NULL
+WHERE pid <> pg_backend_pid() AND usename IS NOT NULL AND leader_pid IS NULL
     AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
     AND (backend_xid IS NOT NULL
         OR backend_xmin IS NOT NULL AND (datname = current_database() OR datname IS NULL))
