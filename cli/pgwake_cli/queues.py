@@ -1,26 +1,29 @@
 """`pgwake queue`."""
 
-import json
-import sys
-from datetime import timedelta
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import psycopg
-from psycopg.rows import dict_row
-from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
 from typer import Argument, BadParameter, Option, Typer
 
+from pgwake import views
 from pgwake.database import fetch_row
 from pgwake.drafts import storable
 from pgwake.errors import Error, quote
+from pgwake_cli.listing import print_rows
 from pgwake_cli.options import Dsn
 from pgwake_cli.target import connection
 
 app = Typer(help="Create, list and drop queues.", no_args_is_help=True)
 
 Name = Annotated[str, Argument(help='The text before the first ":" of its streams.')]
+
+_COLUMNS: dict[str, Callable[[Any], str]] = {
+    **dict.fromkeys(("queue", "head", "oldest_position", "waiting"), str),
+    "size_bytes": decimal,
+    "retention": lambda retention: str(retention).removesuffix(", 0:00:00"),
+}
 
 
 @app.command()
@@ -53,23 +56,5 @@ def drop(name: Name, dsn: Dsn = None) -> None:
 @app.command("list")
 def list_queues(dsn: Dsn = None) -> None:
     """Show every queue; as JSON Lines when piped, with intervals in seconds."""
-    with connection(dsn) as conn, conn.transaction(), conn.cursor(row_factory=dict_row) as cursor:
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        queues = cursor.execute(
-            "SELECT * FROM pgwake.queues ORDER BY queue", binary=True
-        ).fetchall()
-    if not sys.stdout.isatty():
-        for queue in queues:
-            print(json.dumps(queue, default=timedelta.total_seconds))
-        return
-    table = Table("queue", "head", "oldest", "waiting", "size", "retention", box=None)
-    for queue in queues:
-        table.add_row(
-            queue["queue"],
-            str(queue["head"]),
-            str(queue["oldest_position"] or "-"),
-            str(queue["waiting"]),
-            decimal(queue["size_bytes"]),
-            str(queue["retention"]).removesuffix(", 0:00:00"),
-        )
-    Console().print(table)
+    with connection(dsn) as conn:
+        print_rows(views.read(conn, views.QUEUES), _COLUMNS)

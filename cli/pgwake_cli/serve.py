@@ -1,8 +1,11 @@
 """`pgwake serve`."""
 
+import logging
+import math
 import os
 import sys
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +14,10 @@ from typer import BadParameter, Option
 from pgwake.errors import Error, quote
 from pgwake_cli.options import Audience, Dsn, Host, Issuer, Port
 from pgwake_cli.target import connection, database
+
+Metrics = StrEnum("Metrics", "all basic off")
+LogFormat = StrEnum("LogFormat", "text json")
+LogLevel = StrEnum("LogLevel", "debug info warning error")
 
 
 def serve(
@@ -65,13 +72,35 @@ def serve(
         float,
         Option(envvar="PGWAKE_STALL_TIMEOUT", help="Seconds for which a client may read nothing."),
     ] = 30,
+    server_name: Annotated[
+        str | None,
+        Option(envvar="PGWAKE_SERVER_NAME", help="Its name among the servers. Default: HOST:PORT."),
+    ] = None,
+    idle_exit: Annotated[
+        float | None,
+        Option(envvar="PGWAKE_IDLE_EXIT", help="Stop after so many seconds with no subscriber."),
+    ] = None,
+    metrics: Annotated[
+        Metrics, Option(envvar="PGWAKE_METRICS", help='"basic" leaves out the costly ones.')
+    ] = Metrics.all,
+    log_format: Annotated[LogFormat, Option(envvar="PGWAKE_LOG_FORMAT")] = LogFormat.text,
+    log_level: Annotated[LogLevel, Option(envvar="PGWAKE_LOG_LEVEL")] = LogLevel.info,
+    log_file: Annotated[
+        Path | None, Option(envvar="PGWAKE_LOG_FILE", help="Instead of standard error.")
+    ] = None,
 ) -> None:
     """Stream events to browsers at /events. PGWAKE_SECRET verifies HS256 tokens."""
     from pgwake_web import server
+    from pgwake_web.idle import IdleClock
+    from pgwake_web.logs import Logs
     from pgwake_web.public_keys import read_pem
     from pgwake_web.settings import Settings
 
+    logs = Logs(log_format.value, log_level.value, log_file)
     try:
+        logs.check()
+        if idle_exit is not None and not 0 < idle_exit < math.inf:
+            raise Error(f"--idle-exit cannot be {idle_exit:g}. Pass a positive number of seconds.")
         settings = Settings(
             dsn="",
             public=tuple(public or ()),
@@ -90,21 +119,33 @@ def serve(
             listen_dsn=listen_dsn,
             max_connections=max_connections,
             stall_timeout=stall_timeout,
+            server_name=server_name,
+            metrics=metrics.value,
+            idle=None if idle_exit is None else IdleClock(idle_exit),
         )
     except Error as error:
         raise BadParameter(str(error)) from None
 
+    def say(level: int, message: str) -> None:
+        """To whoever started it, and to a log that is elsewhere or that a program reads."""
+        if log_file or log_format is LogFormat.json:
+            logging.getLogger("pgwake").log(level, "%s", message)
+        if log_file or log_format is LogFormat.text:
+            print(message, file=sys.stderr)
+
     def announce() -> None:
         address = f"[{host}]" if ":" in host else host
-        print(f"Serving http://{address}:{sock.getsockname()[1]}/events", file=sys.stderr)
+        say(logging.INFO, f"Serving http://{address}:{sock.getsockname()[1]}/events")
         if not public and not settings.has_keys:
             fix = "pass --public PATTERN, or set PGWAKE_SECRET for tokens"
-            print(f"No stream can be read yet: {fix}.", file=sys.stderr)
+            say(logging.WARNING, f"No stream can be read yet: {fix}.")
 
     with server.bind(host, port) as sock, database(dsn) as target:
         with connection(target):
             pass  # A wrong DSN or a missing schema should stop the start, not fill the log.
-        server.serve(replace(settings, dsn=target), sock, workers=workers, on_started=announce)
+        server.serve(
+            replace(settings, dsn=target), sock, workers=workers, logs=logs, on_started=announce
+        )
 
 
 def _snapshots(options: list[str]) -> dict[str, str]:

@@ -24,7 +24,9 @@ def token(
         list[str] | None, Option(help="A group that visible_to may name. Repeatable.")
     ] = None,
     info: Annotated[str | None, Option(metavar="JSON", help="An object about the user.")] = None,
-    admin: Annotated[bool, Option("--admin", help="Allow it to remove history.")] = False,
+    admin: Annotated[
+        bool, Option("--admin", help="Allow the dashboard, and removing history.")
+    ] = False,
     expires_in: Annotated[int, Option(min=1, help="Seconds for which it is valid.")] = 3600,
     audience: Audience = None,
     issuer: Issuer = None,

@@ -1,5 +1,6 @@
 """Events from Postgres to the browser. Only the names listed here are public."""
 
+from pgwake.control import disconnect, report_status, send_message
 from pgwake.errors import Error, Resync, Unavailable
 from pgwake.event import Event
 from pgwake.publisher import Publisher, Receipt
@@ -17,8 +18,11 @@ __all__ = [
     "apublish",
     "apublish_text",
     "current_cursor",
+    "disconnect",
     "publish",
     "publish_text",
+    "report_status",
+    "send_message",
     "subscribe",
     "token",
 ]

@@ -1,12 +1,11 @@
 """Who may be shown an event. Every route to an event's data goes through `Viewer.sees`."""
 
 import logging
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from pgwake.errors import quote
+from pgwake.errors import quote, raised
 from pgwake.event import Event
 from pgwake.log import Entry
 
@@ -49,8 +48,6 @@ class Viewer:
         except Exception as error:
             if name not in _reported:
                 _reported.add(name)
-                # The exception's message is left out, as it may quote the event.
-                place = traceback.extract_tb(error.__traceback__)[-1]
-                what = f"{type(error).__name__} at {place.filename}:{place.lineno}"
-                logger.error("the audience filter %s fails, hiding events: %s", quote(name), what)
+                what = f"the audience filter {quote(name)} fails, hiding events"
+                logger.error("%s: it %s", what, raised(error))
             return False

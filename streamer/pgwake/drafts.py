@@ -40,13 +40,13 @@ class Draft(NamedTuple):
 def json_draft(
     stream: str, data: object, event: str | None, tags: Tags | None, options: Options
 ) -> Draft:
-    return _draft(stream, _json("data", data), {"event": event, "tags": tags}, options)
+    return _draft(stream, json_text("data", data), {"event": event, "tags": tags}, options)
 
 
 def text_draft(
     stream: str, data: str, event: str | None, tags: Tags | None, options: Options
 ) -> Draft:
-    message = _json("data", storable("data", data))
+    message = json_text("data", storable("data", data))
     return _draft(stream, message, {"event": event, "tags": tags, "text": True}, options)
 
 
@@ -82,7 +82,7 @@ def _draft(stream: str, message: str, headers: dict[str, Any], options: Options)
         headers["idempotency_ttl"] = ttl.total_seconds()
     if "visible_to" in headers:
         headers["visible_to"] = _audience(headers["visible_to"])
-    fields = ", ".join(f'"{name}": {_json(name, value)}' for name, value in headers.items())
+    fields = ", ".join(f'"{name}": {json_text(name, value)}' for name, value in headers.items())
     return Draft(
         storable("stream name", stream),
         message,
@@ -100,7 +100,7 @@ def _audience(names: object) -> list[object]:
     return list(names)
 
 
-def _json(what: str, value: object) -> str:
+def json_text(what: str, value: object) -> str:
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain)
     except (TypeError, ValueError, RecursionError) as error:

@@ -1,6 +1,7 @@
 """What can go wrong, each as one message that names the cause and the fix."""
 
 import json
+import traceback
 
 
 class Error(Exception):
@@ -46,6 +47,12 @@ def quote(text: str) -> str:
     """A user's text as one short line, for a message or a log."""
     short = text if len(text) <= 80 else text[:80] + "..."
     return json.dumps(short, ensure_ascii=not short.isprintable())
+
+
+def raised(error: BaseException) -> str:
+    """What an app's callback raised, for the log. Its message may quote a token or an event."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"raised {type(error).__name__} at {place.filename}:{place.lineno}"
 
 
 NOT_MIGRATED = 'this database has no pgwake schema. Install it with "pgwake migrate".'

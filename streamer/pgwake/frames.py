@@ -25,11 +25,14 @@ class CloseReason(StrEnum):
     SNAPSHOT_FAILED = "snapshot_failed"
     EXPIRED = "expired"
     FINISHED = "finished"
+    DISCONNECTED = "disconnected"
+    REVOKED = "revoked"
+    LAGGING = "lagging"
 
     @property
     def retry(self) -> bool:
         """Whether the same request is worth making again."""
-        return self not in (CloseReason.EXPIRED, CloseReason.FINISHED)
+        return self not in (CloseReason.EXPIRED, CloseReason.FINISHED, CloseReason.REVOKED)
 
 
 def tails(entries: list[Entry], enveloped: bool, bases: deltas.Bases | None = None) -> list[bytes]:
@@ -61,6 +64,16 @@ def state(stream: str, event: str | None, data: str, enveloped: bool) -> bytes:
 def control(event: str, cursor: str, /, **data: object) -> bytes:
     id_line = f"id: {cursor}\n" if cursor else ""
     return f"{id_line}{_fields(f'pgwake.{event}', json.dumps(data))}".encode()
+
+
+def notice(event: str, data: str) -> bytes:
+    """A control event for many connections: the part of its frame that follows the id."""
+    return f"\n{_fields(f'pgwake.{event}', data)}".encode()
+
+
+def notices(cursor: str, encoded: Iterable[bytes]) -> bytes:
+    start = f"id: {cursor}".encode()
+    return start + start.join(encoded)
 
 
 def close(cursor: str, reason: CloseReason) -> bytes:

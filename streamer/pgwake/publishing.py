@@ -32,7 +32,7 @@ def publish(
 ) -> int:
     """Publish `data` as JSON when `conn`'s transaction commits. Returns the msg_id."""
     draft = json_draft(stream, data, event, tags, options)
-    return int(_call(conn, _PUBLISH, draft._asdict()))
+    return int(call(conn, _PUBLISH, draft._asdict()))
 
 
 def publish_text(
@@ -45,7 +45,7 @@ def publish_text(
 ) -> int:
     """Publish `data` as the text it is when `conn`'s transaction commits. Returns the msg_id."""
     draft = text_draft(stream, data, event, tags, options)
-    return int(_call(conn, _PUBLISH, draft._asdict()))
+    return int(call(conn, _PUBLISH, draft._asdict()))
 
 
 async def apublish(
@@ -77,10 +77,11 @@ async def apublish_text(
 def current_cursor(conn: Any, *patterns: str) -> str:
     """A cursor at the head of the patterns' queues. Read it before the data that a page shows."""
     texts = [storable("pattern", pattern) for pattern in patterns]
-    return str(_call(conn, _CURRENT_CURSOR, {"patterns": texts}))
+    return str(call(conn, _CURRENT_CURSOR, {"patterns": texts}))
 
 
-def _call(conn: Any, query: str, params: dict[str, Any]) -> Any:
+def call(conn: Any, query: str, params: dict[str, Any]) -> Any:
+    """The query's one value, in the transaction of the caller's connection."""
     if isinstance(conn, psycopg.Connection):
         # A cursor of our own: the connection's may take other placeholders or return dicts.
         with _refusals(), psycopg.Cursor(conn, row_factory=tuple_row) as cursor:

@@ -18,6 +18,7 @@ class Subscription(NamedTuple):
     events: frozenset[str] = frozenset()  # Any of these names.
     tags: frozenset[str] = frozenset()  # All of these, each as KEY:VALUE.
     delta: bool = False
+    presence: bool = False
 
     @property
     def can_finish(self) -> bool:

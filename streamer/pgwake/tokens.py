@@ -43,13 +43,13 @@ def token(
         "admin": admin or None,
         "aud": audience,
         "iss": issuer,
-        "iat": now,
+        "iat": now,  # With its fraction: a token made just after a revocation must work.
         "exp": None if expires_in is None else now + expires_in,
         **claims,
     }
     check_claims(given)
     payload = {
-        name: int(value) if name in ("iat", "exp") else value
+        name: int(value) if name == "exp" else value
         for name, value in given.items()
         if value is not None
     }

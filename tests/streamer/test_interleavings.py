@@ -207,7 +207,7 @@ class Interleavings(RuleBasedStateMachine):
         for delivery in self.handed_over.popleft():
             if isinstance(delivery, m.Flushed):
                 answers.append(delivery)
-            if isinstance(delivery, m.Flushed | m.Outdated):
+            if isinstance(delivery, m.Flushed | m.Outdated | m.Opened | m.Tally):
                 continue
             sockets = delivery.sinks if isinstance(delivery, m.Send) else [delivery.sink]
             for socket in sockets:

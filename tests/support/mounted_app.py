@@ -10,8 +10,9 @@ from fastapi.middleware.gzip import GZipMiddleware
 from pgwake_web import create_app
 
 settings = json.loads(os.environ["MOUNTED_SETTINGS"])
-if "authorize" in settings:
-    settings["authorize"] = resolve_name(settings["authorize"])
+for name in settings:
+    if name == "authorize" or name.startswith("on_"):
+        settings[name] = resolve_name(settings[name])
 for kind in settings.keys() & {"audience_filters", "snapshots"}:
     settings[kind] = {
         name: resolve_name(source) if ":" in source else source

@@ -2,8 +2,8 @@
 
 import inspect
 import logging
+import math
 import time
-import traceback
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from types import MappingProxyType
@@ -16,10 +16,11 @@ from starlette.requests import Request, cookie_parser
 from starlette.types import Scope
 
 from pgwake.audience import Claims
-from pgwake.errors import Error, Unavailable, quote
+from pgwake.errors import Error, Unavailable, quote, raised
 from pgwake.patterns import Pattern
 from pgwake.tokens import check_claims
 from pgwake_web.refusal import Headers, Refusal
+from pgwake_web.revocations import Revocations
 from pgwake_web.settings import Authorize, Settings
 from pgwake_web.verifier import InvalidToken, Verifier
 
@@ -44,12 +45,14 @@ class _Permission(NamedTuple):
 
 
 class Identity:
-    __slots__ = ("_public", "anonymous", "claims", "expires_at")
+    __slots__ = ("_public", "anonymous", "claims", "expires_at", "issued_at")
 
-    def __init__(self, claims: Claims | None, public: _Permission) -> None:
+    def __init__(self, claims: Claims | None, public: _Permission, undated: float = 0) -> None:
+        """`undated` is when claims with no "iat" count as issued."""
         self.anonymous = claims is None
         self.claims: Claims = _NO_CLAIMS if claims is None else claims
         self.expires_at: float | None = self.claims.get("exp")
+        self.issued_at: float = undated if self.claims.get("iat") is None else self.claims["iat"]
         self._public = public
 
     def require(self, claim: Literal["subscribe", "publish"], patterns: Iterable[Pattern]) -> None:
@@ -73,6 +76,12 @@ class Identity:
                     "Ask for less, or get a token that covers it."
                 )
 
+    def require_reading(self, patterns: Iterable[Pattern], as_admin: bool) -> None:
+        if as_admin:
+            self.require_admin()
+        else:
+            self.require("subscribe", patterns)
+
     def require_admin(self) -> None:
         if self.anonymous:
             raise _unauthorized(f'this needs a token with the claim "admin". {_SEND_A_TOKEN}')
@@ -81,7 +90,8 @@ class Identity:
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, revocations: Revocations) -> None:
+        self._revocations = revocations
         self._public = _Permission.of(settings.public)
         self._anonymous = Identity(None, self._public)
         self._verifier = Verifier(settings)
@@ -100,7 +110,9 @@ class Access:
             claims = self._verifier.verify_now(token)
         except InvalidToken as error:
             raise _unauthorized(str(error)) from None
-        return None if claims is None else self._identity(claims)
+        if claims is None or (claims.get("sub") and not self._revocations.is_current):
+            return None
+        return self._identity(claims)
 
     async def identify(
         self, token: str | None, headers: Headers, scope: Scope | None, write: bool = False
@@ -110,11 +122,11 @@ class Access:
         if self._authorize is not None and not (write and _could_be_forged(headers)):
             request = Request(scope or {"type": "http", "headers": headers, "query_string": b""})
             if (claims := await self._ask(self._authorize, request)) is not None:
-                return self._identity(claims)
+                return await self._checked(claims, undated=math.inf)  # It has only just said so.
         if not self._takes_tokens or (token := _presented(token, headers, write)) is None:
             return self._anonymous
         try:
-            return self._identity(await self._verifier.verify(token))
+            return await self._checked(await self._verifier.verify(token))
         except InvalidToken as error:
             raise _unauthorized(str(error)) from None
 
@@ -122,14 +134,21 @@ class Access:
         token = request.query_params.get("token")
         return await self.identify(token, request.headers.raw, request.scope, write)
 
-    def _identity(self, claims: Claims) -> Identity:
+    async def _checked(self, claims: Claims, undated: float = 0) -> Identity:
+        if claims.get("sub"):
+            await self._revocations.until_current()
+        return self._identity(claims, undated)
+
+    def _identity(self, claims: Claims, undated: float = 0) -> Identity:
         try:
             check_claims(claims)
         except Error as error:
             raise _unauthorized(str(error)) from None
-        identity = Identity(claims, self._public)
+        identity = Identity(claims, self._public, undated)
         if identity.expires_at is not None and identity.expires_at <= time.time():
             raise _unauthorized("the token has expired. Get a new one.")
+        if self._revocations.refuses(claims.get("sub"), identity.issued_at):
+            raise _unauthorized('the token has been revoked. Get a new one, with the claim "iat".')
         return identity
 
     async def _ask(self, authorize: Authorize, request: Request) -> Claims | None:
@@ -145,10 +164,7 @@ class Access:
             if isinstance(error, HTTPException) and error.status_code in (401, 403):
                 refuse = _unauthorized if error.status_code == 401 else _forbidden
                 raise refuse(str(error.detail)) from None
-            # Its message is left out, as it may well quote a credential.
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            what = f"raised {type(error).__name__} at {place.filename}:{place.lineno}"
-            raise self._failure(what) from None
+            raise self._failure(raised(error)) from None
         if answer is None:
             return None
         if not isinstance(answer, Mapping):

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -14,10 +15,14 @@ from pgwake.audience import AudienceFilter
 from pgwake.errors import Error
 from pgwake.snapshots import SnapshotCallback
 from pgwake_web.access_log import hide_tokens
+from pgwake_web.admin.routes import admin_routes
 from pgwake_web.asgi import AsgiSink
 from pgwake_web.cors import Cors
 from pgwake_web.history_routes import delete_history, get_history
+from pgwake_web.hooks import Connection
 from pgwake_web.lifetime import Lifetime
+from pgwake_web.metrics_route import Scrapes
+from pgwake_web.presence_route import get_presence
 from pgwake_web.public_keys import read_pem
 from pgwake_web.publish_route import publish
 from pgwake_web.refusal import Refusal
@@ -45,6 +50,14 @@ def create_app(
     listen_dsn: str | None = None,
     max_connections: int | None = None,
     stall_timeout: float = Settings.stall_timeout,
+    server_name: str | None = None,
+    metrics: Literal["all", "basic", "off"] = "all",
+    on_first_subscriber: Callable[[str], object] | None = None,
+    on_last_subscriber: Callable[[str], object] | None = None,
+    on_connect: Callable[[Connection], object] | None = None,
+    on_disconnect: Callable[[Connection], object] | None = None,
+    on_message: Callable[[str, Any], object] | None = None,
+    on_stop: Callable[[], object] | None = None,
 ) -> FastAPI:
     """An ASGI app to mount in your own. A stream is read by a token, `authorize` or `public`."""
     hide_tokens()
@@ -73,6 +86,14 @@ def create_app(
             listen_dsn=listen_dsn,
             max_connections=max_connections,
             stall_timeout=stall_timeout,
+            server_name=server_name,
+            metrics=metrics,
+            on_first_subscriber=on_first_subscriber,
+            on_last_subscriber=on_last_subscriber,
+            on_connect=on_connect,
+            on_disconnect=on_disconnect,
+            on_message=on_message,
+            on_stop=on_stop,
         )
     )
 
@@ -101,6 +122,20 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
     async def remove_history(request: Request) -> Response:
         return await delete_history(request, lifetime.hub().access, lifetime.lane("write"))
 
+    @app.get("/presence")
+    async def presence(request: Request) -> Response:
+        return await get_presence(request, lifetime.hub(), lifetime.lane("read"))
+
+    app.include_router(admin_routes(lifetime))
+
+    if settings.metrics != "off":
+        scrapes = Scrapes(costly=settings.metrics == "all")
+
+        @app.get("/metrics")
+        async def metrics() -> Response:
+            lifetime.hub().take_stock()
+            return await scrapes.answer(lifetime.lane("admin"))
+
     @app.get("/healthz")
     async def healthz() -> Response:
         hub = lifetime.hub()
@@ -111,7 +146,7 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
     @app.get("/readyz")
     async def readyz() -> Response:
         hub = lifetime.hub()
-        if hub.stopping:
+        if hub.turns_away:
             return _error(503, "stopping", "this server is stopping. Use another.")
         if not await asyncio.to_thread(hub.streamer.reaches_database):
             return _error(503, "unavailable", "the database cannot be used. The log says why.")

@@ -18,15 +18,16 @@ _HIGH_WATER = 64 << 10
 class AsgiSink(Response):
     """The response to one request for /events."""
 
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: Hub, as_admin: bool = False) -> None:
         super().__init__()
         self._hub = hub
+        self._as_admin = as_admin
         self._unsent: deque[bytes] = deque()
         self._unsent_bytes = 0
         self._refusal: Refusal | None = None
         self._closing = False
         self._news = asyncio.Event()
-        self.blocked = False
+        self.blocked = self.stalled = False
 
     def write(self, data: bytes) -> None:
         self._unsent.append(data)
@@ -45,7 +46,7 @@ class AsgiSink(Response):
         self.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._hub.accept(self, scope["query_string"], scope["headers"], scope)
+        self._hub.accept(self, scope["query_string"], scope["headers"], scope, self._as_admin)
         responding = asyncio.create_task(self._respond(send))
         listening = asyncio.create_task(_until_disconnect(receive))
         try:
@@ -53,6 +54,7 @@ class AsgiSink(Response):
                 [responding, listening], return_when=asyncio.FIRST_COMPLETED
             )
             for task in done:
+                self.stalled |= isinstance(task.exception(), TimeoutError)
                 # A client that stalled, or left in the middle of a write, is no fault of ours.
                 if not isinstance(task.exception(), OSError):
                     task.result()
@@ -60,6 +62,8 @@ class AsgiSink(Response):
             responding.cancel()
             listening.cancel()
             self._hub.release(self)
+        if self._hub.stopping:  # The ASGI server waits for responses, and for nothing else of ours.
+            await self._hub.until_finished()
 
     async def _respond(self, send: Send) -> None:
         await self._news.wait()

@@ -25,13 +25,17 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 async def get_history(
-    request: Request, access: Access, lane: Lane, filters: Mapping[str, AudienceFilter]
+    request: Request,
+    access: Access,
+    lane: Lane,
+    filters: Mapping[str, AudienceFilter],
+    as_admin: bool = False,
 ) -> Response:
     params = request.query_params
-    pattern, limit, reverse = _pattern(params), _limit(params), _reverse(params)
+    pattern, limit, reverse = one_pattern(request), _limit(params), _reverse(params)
     subscription = Subscription((), events=frozenset(params.getlist("event")), tags=_tags(params))
     identity = await access.identify_request(request)
-    identity.require("subscribe", [pattern])
+    identity.require_reading([pattern], as_admin)
     viewer = Viewer.of(identity.claims, params.get("client"), filters)
 
     def wanted(entry: Entry) -> bool:
@@ -48,7 +52,7 @@ async def get_history(
 
 async def delete_history(request: Request, access: Access, lane: Lane) -> Response:
     (await access.identify_request(request, write=True)).require_admin()
-    pattern = _pattern(request.query_params)
+    pattern = one_pattern(request)
     # Whoever passes one of these expects to keep some events.
     if narrowing := request.query_params.keys() & {"since", "limit", "reverse", "event", "tag"}:
         raise _bad(f'DELETE removes all of a stream\'s events, and takes no "{min(narrowing)}".')
@@ -61,9 +65,10 @@ async def delete_history(request: Request, access: Access, lane: Lane) -> Respon
     return json_response(json.dumps({"removed": await lane.run(remove)}))
 
 
-def _pattern(params: QueryParams) -> Pattern:
+def one_pattern(request: Request) -> Pattern:
+    params = request.query_params
     if len(set(params.getlist("stream"))) != 1:
-        raise _bad("name exactly one stream or pattern, as in /history?stream=orders:*")
+        raise _bad("name exactly one stream or pattern, as in ?stream=orders:*")
     try:
         return Pattern.parse(params["stream"])
     except Error as error:

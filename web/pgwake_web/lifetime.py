@@ -24,7 +24,7 @@ class Lifetime:
         self._hub: Hub | None = None
         self._lanes: dict[str, Lane] = {}
 
-    def lane(self, kind: Literal["read", "write"]) -> Lane:
+    def lane(self, kind: Literal["read", "write", "admin"]) -> Lane:
         """Readers of history, who may be strangers, cannot keep publishers waiting."""
         if kind not in self._lanes:
             self._lanes[kind] = Lane(self._settings.dsn, self._settings.pool_size)
@@ -50,7 +50,7 @@ class Lifetime:
             hub.stop()
             while self._lanes:
                 self._lanes.popitem()[1].close()
-            await asyncio.to_thread(hub.streamer.join)
+            await asyncio.gather(hub.until_finished(), asyncio.to_thread(hub.streamer.join))
 
 
 def _stop_on_signals(hub: Hub) -> None:

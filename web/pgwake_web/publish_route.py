@@ -23,7 +23,7 @@ _MAX_BYTES = 16 << 20
 async def publish(request: Request, access: Access, lane: Lane, patience: float) -> Response:
     identity = await access.identify_request(request, write=True)
     identity.require("publish", ())  # Before a stranger's body is taken in.
-    body = await _body(request, patience)
+    body = await read_body(request, patience)
     content_type = request.headers.get("content-type", "").lower()
     return json_response(await lane.run(partial(_publish, identity, body, content_type)))
 
@@ -42,7 +42,7 @@ def _publish(identity: Identity, body: bytes, content_type: str, pool: Pool) -> 
     return json.dumps(receipts[0] if single else receipts)
 
 
-async def _body(request: Request, patience: float) -> bytes:
+async def read_body(request: Request, patience: float) -> bytes:
     declared = request.headers.get("content-length", "")
     _check_size(int(declared) if declared.isdecimal() else 0)
     body = bytearray()
@@ -53,7 +53,7 @@ async def _body(request: Request, patience: float) -> bytes:
                 _check_size(len(body))
                 timeout.reschedule(asyncio.get_running_loop().time() + patience)
     except (TimeoutError, ClientDisconnect):
-        detail = "the body stopped arriving. Nothing was published: send it again."
+        detail = "the body stopped arriving. Nothing was done: send it again."
         raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "incomplete", detail) from None
     return bytes(body)
 

@@ -20,6 +20,7 @@ _Params = dict[str, list[str]]
 
 
 class Request(NamedTuple):
+    streams: tuple[str, ...]  # The patterns as text, once each.
     patterns: list[Pattern]
     subscription: Subscription
     start: Start
@@ -54,12 +55,11 @@ def parse(query: bytes, headers: Headers) -> Request:
     params = parse_qs(
         query.decode(errors="surrogateescape"), keep_blank_values=True, errors="surrogateescape"
     )
-    if _choice(params, "presence", _BOOLEANS):
-        raise _bad('this server does not support "presence". Remove it.')
-    patterns, subscription = _subscription(
+    streams, patterns, subscription = _subscription(
         *(tuple(params.get(name, ())) for name in ("stream", "event", "tag")),
         envelope=_choice(params, "envelope", _BOOLEANS),
         delta=_choice(params, "delta", _BOOLEANS),
+        presence=_choice(params, "presence", _BOOLEANS),
     )
     last, snapshot = _last(params), _one(params, "snapshot")
     last_event_id = next((v for name, v in headers if name == b"last-event-id"), b"").decode(
@@ -71,6 +71,7 @@ def parse(query: bytes, headers: Headers) -> Request:
     if snapshot is not None and start.as_sent == SNAPSHOT_ID:
         start = Start({}, as_sent=SNAPSHOT_ID)
     return Request(
+        streams,
         patterns,
         subscription,
         start,
@@ -91,7 +92,8 @@ def _subscription(
     tags: tuple[str, ...],
     envelope: bool,
     delta: bool,
-) -> tuple[list[Pattern], Subscription]:
+    presence: bool,
+) -> tuple[tuple[str, ...], list[Pattern], Subscription]:
     if not streams:
         raise _bad("name at least one stream or pattern, as in /events?stream=orders:*")
     try:
@@ -107,8 +109,12 @@ def _subscription(
             raise _bad(f"tag cannot be {quote(tag)}. Pass KEY:VALUE, as in tag=region:eu")
     if delta and not envelope:
         raise _bad("a patch is sent in an envelope. Add envelope=true.")
-    return patterns, Subscription(
-        select(patterns), envelope, frozenset(events), frozenset(tags), delta
+    return (
+        tuple(map(str, patterns)),
+        patterns,
+        Subscription(
+            select(patterns), envelope, frozenset(events), frozenset(tags), delta, presence
+        ),
     )
 
 

@@ -1,11 +1,14 @@
 """Running the app under uvicorn, for `pgwake serve`."""
 
 import errno
+import os
 import resource
 import signal
 import socket
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,21 +17,12 @@ from uvicorn.supervisors import multiprocess
 
 from pgwake.errors import Error, quote
 from pgwake_web.app import build_app
+from pgwake_web.logs import Logs
+from pgwake_web.metrics_route import SHARED_FOLDER
 from pgwake_web.settings import Settings
 from pgwake_web.transport import EventsProtocol
 
 _BACKLOG = 4096
-
-_LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "loggers": {
-        "pgwake": {"handlers": ["stderr"], "level": "INFO", "propagate": False},
-        "uvicorn": {"handlers": ["stderr"], "level": "WARNING", "propagate": False},
-    },
-}
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -58,11 +52,17 @@ def serve(
     sock: socket.socket,
     *,
     workers: int = 1,
+    logs: Logs | None = None,
     pages: Path | None = None,
     on_started: Callable[[], None] | None = None,
 ) -> None:
     """Serve until SIGINT or SIGTERM. `pages` is a folder of static files to serve at /."""
     _raise_file_limit()
+    settings = replace(
+        settings,
+        server_name=settings.server_name or f"{socket.gethostname()}:{sock.getsockname()[1]}",
+        on_stop=partial(os.kill, os.getpid(), signal.SIGTERM),
+    )
     config = uvicorn.Config(
         partial(build_app, settings, pages),
         factory=True,
@@ -72,13 +72,13 @@ def serve(
         lifespan="on",
         workers=workers,
         backlog=_BACKLOG,
-        log_config=_LOGGING,
+        log_config=(logs or Logs()).config(),
         access_log=False,
         server_header=False,
         proxy_headers=False,
         timeout_graceful_shutdown=3,
     )
-    with _signal_handlers_kept(), sock:
+    with _signal_handlers_kept(), _metrics_shared(workers), sock:
         runner = multiprocess.Multiprocess(config, [sock]) if workers > 1 else None
         with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
             if on_started:
@@ -98,6 +98,17 @@ def _signal_handlers_kept() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def _metrics_shared(workers: int) -> Iterator[None]:
+    """Have the workers, which are yet to start, count in files that each of them can read."""
+    if workers == 1:
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix="pgwake-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        yield
 
 
 def _raise_file_limit() -> None:

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from starlette.requests import Request
 
@@ -14,10 +15,21 @@ from pgwake.patterns import Pattern
 from pgwake.snapshots import SnapshotCallback, check_registered
 from pgwake.tokens import secret_bytes
 from pgwake_web.cors import parse_origin
+from pgwake_web.hooks import Connection
+from pgwake_web.idle import IdleClock
 from pgwake_web.public_keys import parse_pem
 
 Authorize = Callable[[Request], Claims | Awaitable[Claims | None] | None]
 
+_HOOKS = (
+    "on_first_subscriber",
+    "on_last_subscriber",
+    "on_connect",
+    "on_disconnect",
+    "on_message",
+    "on_stop",
+)
+_METRICS = ("all", "basic", "off")
 _DAY = 86400
 _RANGES = {
     "heartbeat": (0.1, _DAY),
@@ -51,6 +63,15 @@ class Settings:
     audience: str | None = None
     issuer: str | None = None
     cors_origins: Sequence[str] = ()
+    server_name: str | None = None  # None: the host's name and the process id.
+    metrics: str = "all"
+    idle: IdleClock | None = None
+    on_first_subscriber: Callable[[str], object] | None = None
+    on_last_subscriber: Callable[[str], object] | None = None
+    on_connect: Callable[[Connection], object] | None = None
+    on_disconnect: Callable[[Connection], object] | None = None
+    on_message: Callable[[str, Any], object] | None = None
+    on_stop: Callable[[], object] | None = None
 
     @property
     def has_keys(self) -> bool:
@@ -68,6 +89,15 @@ class Settings:
         check_registered(self.snapshots)
         self._check_keys()
         self._check_callbacks()
+        if self.metrics not in _METRICS:
+            raise Error(f'metrics cannot be {self.metrics!r}. Choose "all", "basic" or "off".')
+        if (given := self.server_name) is not None and not (
+            given.isprintable() and 0 < len(given) <= 255 and "*" not in given
+        ):
+            raise Error(
+                f"the server name cannot be {quote(given)}. "
+                'Use 1 to 255 printable characters, with no "*".'
+            )
         for name, (lowest, highest) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not lowest <= value <= highest:
@@ -92,6 +122,9 @@ class Settings:
     def _check_callbacks(self) -> None:
         if self.authorize is not None and not callable(self.authorize):
             raise Error("authorize cannot be called. Pass a function of the request.")
+        for name in _HOOKS:
+            if (hook := getattr(self, name)) is not None and not callable(hook):
+                raise Error(f"{name} cannot be called. Pass a function.")
         for name, passes in self.audience_filters.items():
             if not callable(passes) or inspect.iscoroutinefunction(passes):
                 raise Error(

@@ -36,7 +36,8 @@ class SharedSnapshots:
     async def get(self, wanted: Wanted) -> Snapshot:
         """Try the snapshot that anyone may share, then that of viewers like this, then its own."""
         viewer = wanted.viewer
-        wanted = wanted._replace(subscription=wanted.subscription._replace(delta=False))
+        plain = wanted.subscription._replace(delta=False, presence=False)
+        wanted = wanted._replace(subscription=plain)
         # A registered snapshot is given the claims, and may answer differently for any of them.
         given = _key(snapshots.given_claims(viewer)) if wanted.name in self._registered else None
         key: Hashable = (wanted.name, wanted.subscription, given)

@@ -20,6 +20,7 @@ class Sink(Protocol):
     """
 
     blocked: bool
+    stalled: bool  # It has given up on the client.
 
     def write(self, data: bytes) -> None:
         """Send these bytes, after the head of a 200 response if they are the first."""

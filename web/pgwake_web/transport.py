@@ -27,7 +27,7 @@ def _head(status: HTTPStatus, headers: Headers) -> bytes:
 
 
 class SocketSink(asyncio.Protocol):
-    __slots__ = ("_connections", "_cors", "_hub", "_timer", "_transport", "blocked")
+    __slots__ = ("_connections", "_cors", "_hub", "_timer", "_transport", "blocked", "stalled")
 
     def __init__(
         self, hub: Hub, transport: asyncio.Transport, connections: set[Any], cors: Headers
@@ -37,7 +37,7 @@ class SocketSink(asyncio.Protocol):
         self._connections = connections  # uvicorn's, which it waits on at shutdown.
         self._cors: Headers | None = cors  # None once the head has been sent.
         self._timer: asyncio.TimerHandle | None = None
-        self.blocked = False
+        self.blocked = self.stalled = False
         connections.add(self)
         transport.set_protocol(self)
 
@@ -83,6 +83,7 @@ class SocketSink(asyncio.Protocol):
         """Drop the client if a whole stall timeout passes in which it accepts nothing."""
         unsent = self._transport.get_write_buffer_size()
         if unsent == unsent_before:
+            self.stalled = True
             self._transport.abort()
         else:
             self._cancel_timer()

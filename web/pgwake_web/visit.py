@@ -4,21 +4,34 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from functools import partial
+from collections.abc import Coroutine
 from http import HTTPStatus
 from typing import Any
 
-from pgwake import frames, queries
+from pgwake import frames
 from pgwake.audience import Viewer
-from pgwake.cursor import SNAPSHOT_ID, Cursor, Start
-from pgwake.dispatch.messages import Blocked, Connect, Disconnect, End, Writable
+from pgwake.cursor import SNAPSHOT_ID, Start
+from pgwake.dispatch.messages import (
+    Blocked,
+    Close,
+    Connect,
+    Disconnect,
+    End,
+    Opened,
+    Refuse,
+    Restart,
+    Writable,
+)
 from pgwake.errors import Error, MissingQueue, quote
 from pgwake.frames import CloseReason
-from pgwake.log import Page, Read
+from pgwake.roster import Member, Roster
 from pgwake.snapshots import SnapshotFailed, Wanted
 from pgwake.threads.streamer import Streamer
+from pgwake_web import metrics
 from pgwake_web.access import Identity
+from pgwake_web.attendance import Attendance, member_of
+from pgwake_web.hooks import Connection
+from pgwake_web.last import before_last
 from pgwake_web.refusal import Refusal
 from pgwake_web.request import NoContent, Request, missing_queue
 from pgwake_web.settings import Settings
@@ -33,7 +46,9 @@ _ANYONE = Viewer()
 class Services:
     """What all of a hub's visits share."""
 
-    def __init__(self, settings: Settings, streamer: Streamer) -> None:
+    def __init__(self, settings: Settings, streamer: Streamer, roster: Roster) -> None:
+        self.roster = roster
+        self.attendance = Attendance(settings, roster)
         self.settings = settings
         self.tell = streamer.tell
         self.readers = streamer.readers
@@ -44,27 +59,36 @@ class Visit:
     """Most go straight to the dispatcher. One that must wait for something has a task till then."""
 
     __slots__ = (
-        *("_services", "_sink", "_request", "_viewer", "_connection_id"),
+        *("_services", "sink", "request", "_viewer", "connection_id"),
         *("_id", "_task", "_writable", "_expiry", "_ending", "_streaming"),
+        *("came_at", "issued_at", "_member", "_is_ready", "_is_over"),
     )
 
     def __init__(self, services: Services, sink: Sink, request: Request) -> None:
         self._services = services
-        self._sink = sink
-        self._request = request
+        self.sink = sink
+        self.request = request
         self._viewer = _ANYONE
-        self._connection_id = secrets.token_hex(8)
+        self.connection_id = secrets.token_hex(8)
         self._id = request.start.as_sent  # What the client would resume from, while we have it.
         self._task: asyncio.Task[None] | None = None
         self._writable: asyncio.Event | None = None
         self._expiry: asyncio.TimerHandle | None = None
         self._ending: CloseReason | None = None
         self._streaming = False  # A snapshot has begun, so it is too late for an error status.
+        self.came_at = time.time()
+        self.issued_at = 0.0
+        self._member: Member | None = None
+        self._is_ready = self._is_over = False
 
-    def begin(self, identity: Identity) -> None:
+    @property
+    def user(self) -> str | None:
+        return self._viewer.claims.get("sub")
+
+    def begin(self, identity: Identity, as_admin: bool) -> None:
         """Raises Refusal."""
-        request, services = self._request, self._services
-        identity.require("subscribe", request.patterns)
+        request, services = self.request, self._services
+        identity.require_reading(request.patterns, as_admin)
         if request.finished:
             raise NoContent
         if request.snapshot is not None and request.snapshot not in services.snapshots:
@@ -72,6 +96,9 @@ class Visit:
                 f'there is no snapshot {quote(request.snapshot)}. Register it, or ask for "latest".'
             )
             raise Refusal(HTTPStatus.NOT_FOUND, "missing_snapshot", detail)
+        if request.subscription.presence:
+            self._member = member_of(identity.claims, request.streams)
+        self.issued_at = identity.issued_at
         filters = services.settings.audience_filters
         if identity.claims or request.client or filters:
             self._viewer = Viewer.of(identity.claims, request.client, filters)
@@ -79,120 +106,115 @@ class Visit:
             self._expiry = asyncio.get_running_loop().call_later(
                 identity.expires_at - time.time(), self.end, CloseReason.EXPIRED
             )
-
-        if request.snapshot is not None and request.unplaced:
-            self._run(self._send_snapshot(request.snapshot, sent=0, dropped=0))
-        elif request.last and request.unplaced:
-            self._run(self._find_last(request.last))
+        if clean_ups := services.attendance.demand.clean_ups(request.streams):
+            self.wait(self._place_after(clean_ups))
         else:
-            self._connect(request.start, {}, sent=0, dropped=0)
+            self._place()
 
-    def begin_later(self, identify: Callable[[], Awaitable[Identity]]) -> None:
-        async def wait_and_begin() -> None:
-            self.begin(await identify())
+    def wait(self, steps: Coroutine[Any, Any, None]) -> None:
+        self._task = asyncio.create_task(steps)
+        self._task.add_done_callback(self._explain_failure)
 
-        self._run(wait_and_begin())
-
-    def restart(self, sent: int, dropped: int) -> None:
-        """The dispatcher has handed the connection back for a new snapshot."""
-        assert self._request.snapshot is not None
-        self._id, self._streaming = SNAPSHOT_ID, True
-        if self._ending:
-            self._close(self._ending)
-        else:
-            self._run(self._send_snapshot(self._request.snapshot, sent, dropped))
+    def hear(self, news: Opened | Close | Refuse | Restart) -> None:
+        match news:
+            case Opened() if not self._is_ready:  # It is ready again after each new snapshot.
+                self._is_ready = True
+                metrics.CONNECTS.inc()
+                self._services.attendance.begin(self._as_connection(), self._member)
+            case Close(_, last_frame, reason):
+                self._close(reason, last_frame)
+            case Refuse(_, error):
+                self._queue_is_missing(error)
+            case Restart(_, sent, dropped):
+                assert self.request.snapshot is not None
+                self._id, self._streaming = SNAPSHOT_ID, True
+                if self._ending:
+                    self._close(self._ending)
+                else:
+                    self.wait(self._send_snapshot(self.request.snapshot, sent, dropped))
 
     def end(self, reason: CloseReason) -> None:
+        if self._ending:
+            return
         self._ending = reason
         if self._task is None:
-            self._services.tell(End(self._sink, reason))
+            self._services.tell(End(self.sink, reason))
         elif self._task.cancel():
             self._close(reason)
 
-    def queue_is_missing(self, error: MissingQueue) -> None:
-        if self._streaming:
-            self._close(CloseReason.QUEUE_DROPPED)
-        else:
-            self._sink.refuse(missing_queue(error))
-
     def socket_changed(self) -> None:
         if self._task is None:
-            self._services.tell((Blocked if self._sink.blocked else Writable)(self._sink))
-        elif self._writable and not self._sink.blocked:
+            self._services.tell((Blocked if self.sink.blocked else Writable)(self.sink))
+        elif self._writable and not self.sink.blocked:
             self._writable.set()
 
     def release(self) -> None:
         for pending in (self._task, self._expiry):
             if pending:
                 pending.cancel()
-        self._services.tell(Disconnect(self._sink))
+        self._services.tell(Disconnect(self.sink))
+        if not self._is_over:
+            self._leave(metrics.STALLED if self.sink.stalled else metrics.LEFT)
+
+    async def _place_after(self, clean_ups: list[asyncio.Future[None]]) -> None:
+        await asyncio.wait(clean_ups, timeout=self._services.settings.stall_timeout)
+        self._place()
+
+    def _place(self) -> None:
+        request = self.request
+        if request.snapshot is not None and request.unplaced:
+            self.wait(self._send_snapshot(request.snapshot, sent=0, dropped=0))
+        elif request.last and request.unplaced:
+            self.wait(self._find_last(request.last))
+        else:
+            self._connect(request.start, {}, sent=0, dropped=0)
 
     async def _send_snapshot(self, name: str, sent: int, dropped: int) -> None:
-        wanted = Wanted(name, self._request.subscription, self._viewer)
+        wanted = Wanted(name, self.request.subscription, self._viewer)
         snapshot = await self._services.snapshots.get(wanted)
         self._id, self._streaming, self._writable = SNAPSHOT_ID, True, asyncio.Event()
         for chunk in snapshot.chunks():
-            self._sink.write(chunk)
+            self.sink.write(chunk)
             await asyncio.sleep(0)
-            while self._sink.blocked:
+            while self.sink.blocked:
                 self._writable.clear()
                 await self._writable.wait()
+        self._services.roster.sent += snapshot.events
+        metrics.SENT.inc(snapshot.events)
         start = Start(snapshot.cursors, as_sent=SNAPSHOT_ID)
         self._connect(start, dict.fromkeys(snapshot.cursors, 0), sent + snapshot.events, dropped)
 
     async def _find_last(self, count: int) -> None:
-        start = self._request.start
+        start = self.request.start
         cursors, placed = dict(start.cursors), {}
-        for queue in self._request.unplaced:
-            cursors[queue], placed[queue] = await self._before_last(queue, count)
+        for queue in self.request.unplaced:
+            cursors[queue], placed[queue] = await before_last(
+                self._services.readers, self.request.subscription, self._viewer, queue, count
+            )
         self._connect(start._replace(cursors=cursors), placed, sent=0, dropped=0)
 
-    async def _before_last(self, queue: str, count: int) -> tuple[Cursor, int]:
-        """The cursor before the newest events that it would be sent, and the log's revision."""
-        subscription = self._request.subscription
-        await asyncio.wrap_future(
-            self._services.readers.call(partial(queries.sequence, queue=queue))
-        )
-        read = Read(queue, None, None, subscription.selection(queue), reverse=True)
-        page = newest = await self._read(read, min(count, queries.PAGE_EVENTS))
-        while True:
-            for entry in page.entries:
-                count -= subscription.passes_filters(entry) and self._viewer.sees(entry)
-                if not count:
-                    before = Read(queue, None, entry.cursor.position - 1, reverse=True)
-                    return (await self._read(before, 1)).reached, newest.revision
-            if page.reached.position <= page.oldest.position:
-                return page.reached, newest.revision
-            page = await self._read(
-                read._replace(until=page.reached.position - 1), queries.PAGE_EVENTS
-            )
-
-    async def _read(self, read: Read, max_events: int) -> Page:
-        query = partial(queries.read_page, read=read, max_events=max_events)
-        return await asyncio.wrap_future(self._services.readers.call(query))
-
     def _connect(self, start: Start, placed: dict[str, int], sent: int, dropped: int) -> None:
-        request = self._request
+        request = self.request
         self._task = self._writable = None
         self._services.tell(
             Connect(
-                *(self._sink, self._connection_id, request.subscription, start, self._viewer),
+                *(self.sink, self.connection_id, request.subscription, start, self._viewer),
                 *(request.drops, request.snapshot is not None, placed, sent, dropped),
             )
         )
 
-    def _run(self, steps: Coroutine[Any, Any, None]) -> None:
-        self._task = asyncio.create_task(steps)
-        self._task.add_done_callback(self._explain_failure)
+    def _as_connection(self) -> Connection:
+        request, claims = self.request, self._viewer.claims
+        return Connection(self.connection_id, self.user, request.client, request.streams, claims)
 
     def _explain_failure(self, task: asyncio.Task[None]) -> None:
         match None if task.cancelled() else task.exception():
             case None:
                 pass
             case Refusal() as refusal:
-                self._sink.refuse(refusal)
+                self._refuse(refusal)
             case MissingQueue() as error:
-                self.queue_is_missing(error)
+                self._queue_is_missing(error)
             case SnapshotFailed():
                 self._close(CloseReason.SNAPSHOT_FAILED)
             case error:
@@ -200,6 +222,25 @@ class Visit:
                     logger.error("a connection could not be opened", exc_info=error)
                 self._close(CloseReason.UNAVAILABLE)
 
-    def _close(self, reason: CloseReason) -> None:
-        self._sink.write(frames.close(self._id, reason))
-        self._sink.close()
+    def _queue_is_missing(self, error: MissingQueue) -> None:
+        if self._streaming:
+            self._close(CloseReason.QUEUE_DROPPED)
+        else:
+            self._refuse(missing_queue(error))
+
+    def _refuse(self, refusal: Refusal) -> None:
+        self._is_over = True
+        metrics.REFUSALS.labels(refusal.status.value).inc()
+        self.sink.refuse(refusal)
+
+    def _close(self, reason: CloseReason, last_frame: bytes | None = None) -> None:
+        if not self._is_over:
+            self.sink.write(last_frame or frames.close(self._id, reason))
+            self.sink.close()
+            self._leave(reason)
+
+    def _leave(self, reason: str) -> None:
+        self._is_over = True
+        metrics.CLOSES.labels(reason).inc()
+        if self._is_ready:
+            self._services.attendance.end(self._as_connection(), str(reason))

@@ -1,5 +1,6 @@
 """One connection, as the dispatcher knows it, and the frames that are for it alone."""
 
+from collections.abc import Hashable
 from itertools import groupby
 
 from pgwake import frames
@@ -16,7 +17,7 @@ class Client:
     __slots__ = (
         *("sink", "connection_id", "subscription", "start", "viewer", "drops", "has_snapshot"),
         *("sent", "dropped", "cursors", "forgiven", "page", "backlog", "bases", "resumed"),
-        *("live", "ready", "blocked", "reading", "reads_alone", "gone"),
+        *("live", "ready", "blocked", "reading", "reads_alone", "replaying", "gone", "held"),
     )
 
     def __init__(self, connect: Connect) -> None:
@@ -43,7 +44,9 @@ class Client:
         self.blocked = False  # It waits for Writable.
         self.reading = False  # It waits for a read.
         self.reads_alone = False  # A read of all streams met a loss, which may not be its own.
+        self.replaying = False  # It has been found behind since it was last live.
         self.gone = False
+        self.held: dict[Hashable, bytes] | None = None  # Notices that wait for its socket.
 
     @property
     def queues(self) -> list[str]:

@@ -6,7 +6,7 @@ Invariants:
    are a resync and a drop, and each tells it so.
 2. A live client has no cursors of its own: in each of its queues it stands at the feed's head.
    So it goes live only there, and takes those heads as its cursors when it falls behind.
-3. Nothing is queued for a client. One that is behind reads on from the recent-events buffer or
+3. No event is queued for a client. One that is behind reads on from the recent-events buffer or
    the log, a page at a time, whenever its socket has room.
 4. Only a read of the log can refuse a cursor. What a feed remembers may be stale.
 """
@@ -15,13 +15,15 @@ from collections import OrderedDict
 from typing import assert_never
 
 from pgwake import frames
-from pgwake.cursor import FINISHED, SNAPSHOT_ID, Cursor, join
+from pgwake.cursor import FINISHED, SNAPSHOT_ID, Cursor
 from pgwake.dispatch import messages as m
 from pgwake.dispatch.backlog import Backlog
 from pgwake.dispatch.client import Client
 from pgwake.dispatch.endings import Endings
 from pgwake.dispatch.feeds import Feed, Feeds
+from pgwake.dispatch.inspection import standings
 from pgwake.dispatch.live import Live
+from pgwake.dispatch.notices import Noticeboard
 from pgwake.dispatch.outbox import Outbox
 from pgwake.dispatch.replays import Replays
 from pgwake.dispatch.tuning import BATCH_EVENTS, CHUNK_BYTES, RETRY_SECONDS, Tuning
@@ -37,6 +39,7 @@ class Dispatcher:
         self._feeds = Feeds(tuning, self._outbox, now)
         self._endings = Endings(self._feeds, self._outbox)
         self._live = Live(self._feeds, self._endings, self._outbox)
+        self._notices = Noticeboard(self._live, self._outbox)
         self._replays = Replays(tuning.read_limit, self._outbox)
         self._clients: dict[m.Sink, Client] = {}
         self._turns: OrderedDict[Client, None] = OrderedDict()  # Clients that can catch up now.
@@ -62,6 +65,12 @@ class Dispatcher:
             case m.EndedFound():
                 for client in self._endings.found(message):
                     self._close(client, CloseReason.FINISHED)
+            case m.Notices(notices):
+                for client in self._notices.post(notices):
+                    self._close(client, CloseReason.LAGGING)
+            case m.Inspect(asker):
+                found = standings(message, self._clients, self._live)
+                self._outbox.effects.deliveries.append(m.Inspected(asker, found))
             case m.Tick(now):
                 if now // RETRY_SECONDS > self._feeds.now // RETRY_SECONDS:
                     self._endings.retry_failed()
@@ -100,6 +109,7 @@ class Dispatcher:
                     client.backlog = Backlog(client.cursors)
             case m.Writable():
                 client.blocked = False
+                self._notices.send_held(client)
                 self._turns[client] = None
 
     # Connecting, in five steps. A client that has fallen behind takes the last three again.
@@ -127,6 +137,8 @@ class Dispatcher:
             if cursor == feed.recent.head:
                 continue
             client.cursors[queue] = client.cursors.pop(queue)  # Its queues take turns.
+            self._outbox.tally.replays += not client.replaying
+            client.replaying = True
             # 3. Read the log after the cursor and send it, until the buffer takes over.
             if not feed.recent.holds(cursor):
                 self._replays.start(client, cursor, feed)
@@ -142,12 +154,13 @@ class Dispatcher:
             if reached != feed.recent.head:
                 return
         # 5. Move to the registry.
-        if backlog := client.flush_backlog():
-            self._outbox.send(client.sink, backlog)
+        self._flush_backlog(client)
         if not client.ready:
             client.ready = True
             data = {"connection": client.connection_id, "resumed": client.resumed}
             self._outbox.send(client.sink, frames.control("ready", client.id, **data))
+            self._notices.send_standing(client)
+            self._outbox.effects.deliveries.append(m.Opened(client.sink))
         self._live.add(client)
 
     def _place(self, client: Client, feeds: list[Feed]) -> None:
@@ -167,11 +180,20 @@ class Dispatcher:
         self._examined += len(entries)
         if client.subscription.delta:  # Comparing costs by size.
             self._examined += sum(len(entry.data) for entry in entries) // 100
+        sent = client.sent
         if data := client.advance(entries, reached):
+            self._outbox.tally.sent += client.sent - sent
             client.blocked = more
             self._outbox.send(client.sink, data, confirm=more)
         elif more:
             self._turns[client] = None
+
+    def _flush_backlog(self, client: Client) -> None:
+        sent, dropped = client.sent, client.dropped
+        if data := client.flush_backlog():
+            self._outbox.tally.sent += client.sent - sent
+            self._outbox.tally.dropped += client.dropped - dropped
+            self._outbox.send(client.sink, data)
 
     def _replay_read_done(self, read: Read, result: Page | Error) -> None:
         if not (clients := self._replays.end(read)):
@@ -201,8 +223,7 @@ class Dispatcher:
 
     def _resync(self, client: Client, page: Page, reason: str) -> None:
         queue = page.head.queue
-        if backlog := client.flush_backlog():
-            self._outbox.send(client.sink, backlog)
+        self._flush_backlog(client)
         client.cursors[queue] = page.reached if client.start.from_oldest else page.head
         client.forgiven[queue] = page.revision
         self._tell_of_resync(client, [queue], reason)
@@ -210,6 +231,7 @@ class Dispatcher:
     def _tell_of_resync(self, client: Client, queues: list[str], reason: str) -> None:
         client.resumed = False
         client.forget_bases()
+        self._outbox.tally.resyncs[reason] += len(queues)
         for queue in queues:
             # A client that is cut off between two of these must be told again.
             cursor = client.id if queue == queues[-1] else client.start.as_sent
@@ -276,19 +298,20 @@ class Dispatcher:
             self._heartbeats[client] = now + self._tuning.heartbeat
             self._heartbeats.move_to_end(client)
             if not client.blocked:
-                cursor = join(self._live.heads(client)) if client.live else client.id
+                cursor = self._live.id(client)
                 totals = {"sent": self._live.sent(client), "dropped": client.dropped}
                 self._outbox.send(client.sink, frames.control("heartbeat", cursor, **totals))
 
     def _close(self, client: Client, reason: CloseReason) -> None:
         self._forget(client)
         cursor = f"{client.id}~{FINISHED}" if reason is CloseReason.FINISHED else client.id
-        self._outbox.effects.deliveries.append(m.Close(client.sink, frames.close(cursor, reason)))
+        last = frames.close(cursor, reason)
+        self._outbox.effects.deliveries.append(m.Close(client.sink, last, reason))
 
     def _forget(self, client: Client) -> None:
         client.gone = True
         del self._clients[client.sink]
         self._heartbeats.pop(client, None)
         self._turns.pop(client, None)
-        self._live.remove(client)
+        self._live.forget(client)
         self._feeds.leave(client)

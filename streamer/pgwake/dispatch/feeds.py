@@ -1,5 +1,6 @@
 """Following the queues' logs: when to read each, and what has been learnt of it."""
 
+import math
 from dataclasses import dataclass, field
 
 from pgwake.cursor import Cursor
@@ -24,6 +25,7 @@ class Feed:
     oldest: Cursor = field(init=False)
     revision: int = 0
     has_finals: bool = False
+    quiet_at: float = -math.inf  # Every event after its head was committed later than this.
 
     reading: bool = False
     retry_at: float | None = None
@@ -69,6 +71,8 @@ class Feeds:
                 feed.announced.add(head)
             elif not feed.is_open or head != feed.recent.head:
                 self._due[feed.queue] = feed
+            elif wake.quiet_at is not None:
+                feed.quiet_at = wake.quiet_at
 
     def park(self, client: Client, feed: Feed) -> None:
         """Have the client go on after a live read that begins later than now."""

@@ -1,7 +1,7 @@
 """Sending to the connections that are live."""
 
 from pgwake import frames
-from pgwake.cursor import Cursor
+from pgwake.cursor import Cursor, join
 from pgwake.dispatch.client import Client
 from pgwake.dispatch.endings import Endings
 from pgwake.dispatch.feeds import Feeds
@@ -16,15 +16,17 @@ class Live:
         self._feeds = feeds
         self._endings = endings
         self._outbox = outbox
-        self._registry = Registry()
+        self.registry = Registry()
+        self.fallen_behind: dict[Client, None] = {}
 
     def add(self, client: Client) -> None:
         """The client must stand at the head of each of its feeds."""
-        group = self._registry.group(client.subscription)
+        group = self.registry.group(client.subscription)
         if not group.members:
             self._endings.check(group)
         group.add(client)
-        client.live = True
+        client.live, client.replaying = True, False
+        self.fallen_behind.pop(client, None)
         client.cursors.clear()
         client.forgiven.clear()
 
@@ -32,34 +34,46 @@ class Live:
         """Give the client cursors of its own again."""
         if client.live:
             client.live = False
+            self.fallen_behind[client] = None
             client.cursors = {head.queue: head for head in self.heads(client)}
-            group = self._registry.group(client.subscription)
+            group = self.registry.group(client.subscription)
             group.remove(client)
             if not group.members:
-                self._registry.discard(group)
+                self.registry.discard(group)
+
+    def forget(self, client: Client) -> None:
+        self.remove(client)
+        self.fallen_behind.pop(client, None)
+
+    def id(self, client: Client) -> str:
+        return join(self.heads(client)) if client.live else client.id
 
     def heads(self, client: Client) -> list[Cursor]:
         return [self._feeds[queue].recent.head for queue in client.queues]
 
     def sent(self, client: Client) -> int:
-        return client.sent + (self._registry.group(client.subscription).sent if client.live else 0)
+        return client.sent + (self.registry.group(client.subscription).sent if client.live else 0)
 
     def fan_out(self, queue: str, entries: list[Entry]) -> None:
         # Connections that are sent the same frames get the same bytes, not a copy each.
-        sends: dict[tuple[object, ...], tuple[bytes, list[Sink]]] = {}
+        sends: dict[tuple[object, ...], tuple[bytes, list[Sink], int]] = {}
+        times: dict[int, int] = {}
 
         def recipients(tails: list[bytes], others: list[Cursor]) -> list[Sink]:
             key = (*others, *map(id, tails))
             if key not in sends:
-                sends[key] = (frames.events(tails, others), [])
+                sends[key] = (frames.events(tails, others), [], len(tails))
             return sends[key][1]
 
-        for group, matched in self._registry.match(queue, entries).items():
+        for group, matched in self.registry.match(queue, entries).items():
             wants = group.subscription
             others = [
                 self._feeds[s.queue].recent.head for s in wants.selections if s.queue != queue
             ]
-            common, own = group.share_out([e for e in matched if wants.passes_filters(e)])
+            wanted = [entry for entry in matched if wants.passes_filters(entry)]
+            for entry in wanted:
+                times[entry.cursor.position] = entry.time
+            common, own = group.share_out(wanted)
             if common and wants.delta:  # Each has bases of its own.
                 own = {client: own.get(client, common) for client in group.members.values()}
             elif common:
@@ -75,5 +89,9 @@ class Live:
                 self._endings.saw(group, matched)
 
         if sends:
-            self._outbox.effects.deliveries += [Send(sinks, data) for data, sinks in sends.values()]
+            tally = self._outbox.tally
+            tally.timed.append((self._feeds[queue].quiet_at, list(times.values())))
+            for data, sinks, events in sends.values():
+                self._outbox.effects.deliveries.append(Send(sinks, data))
+                tally.sent += events * len(sinks)
             self._outbox.end_batch(live=True)

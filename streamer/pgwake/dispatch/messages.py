@@ -1,6 +1,7 @@
 """What the dispatcher is told, and what it asks to have done."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
@@ -67,6 +68,7 @@ class Wake(NamedTuple):
     queue: str
     head: Cursor | None = None
     revision: int | None = None
+    quiet_at: float | None = None  # Every event after `head` was committed later than this.
 
 
 class LogRead(NamedTuple):
@@ -94,6 +96,28 @@ class EndedFound(NamedTuple):
     result: bool | Error
 
 
+class Notice(NamedTuple):
+    """A join, a leave or a source's state. These are in no log."""
+
+    queue: str | None  # None is for every connection.
+    stream: str | None  # Set for a join or a leave.
+    subject: Hashable  # A later notice of the same subject makes this one needless.
+    encoded: bytes
+    standing: bool = False  # Connections that come later get it too.
+
+
+class Notices(NamedTuple):
+    notices: Sequence[Notice]
+
+
+class Inspect(NamedTuple):
+    """Tell how some of these connections stand, those that are furthest behind first."""
+
+    asker: Any
+    sinks: Sequence[Sink]
+    limit: int
+
+
 class Tick(NamedTuple):
     now: float
 
@@ -112,6 +136,8 @@ Message: TypeAlias = (
     | Wake
     | ReadDone
     | EndedFound
+    | Notices
+    | Inspect
     | Tick
     | Stop
 )
@@ -130,6 +156,13 @@ class Close(NamedTuple):
 
     sink: Sink
     data: bytes
+    reason: CloseReason
+
+
+class Opened(NamedTuple):
+    """The connection has been sent pgwake.ready."""
+
+    sink: Sink
 
 
 class Refuse(NamedTuple):
@@ -153,7 +186,34 @@ class Outdated(NamedTuple):
     queue: str
 
 
-Delivery: TypeAlias = Send | Close | Refuse | Restart | Outdated | Flushed
+class Standing(NamedTuple):
+    state: str = "opening"
+    sent: int = 0
+    dropped: int = 0
+    lag: int = 0  # Positions behind the heads of its queues.
+
+
+class Inspected(NamedTuple):
+    asker: Any
+    standings: dict[Sink, Standing]
+
+
+@dataclass(slots=True)
+class Tally:
+    """What the deliveries before it amount to."""
+
+    sent: int = 0
+    dropped: int = 0
+    replays: int = 0
+    replay_reads: int = 0
+    resyncs: Counter[str] = field(default_factory=Counter)
+    # For each batch sent live: its feed's `quiet_at`, and when its events were published.
+    timed: list[tuple[float, list[int]]] = field(default_factory=list)
+
+
+Delivery: TypeAlias = (
+    Send | Close | Opened | Refuse | Restart | Outdated | Inspected | Tally | Flushed
+)
 
 
 @dataclass(slots=True)

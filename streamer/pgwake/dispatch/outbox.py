@@ -1,6 +1,6 @@
 """Where the dispatcher's parts put their effects, and what keeps frames from piling up."""
 
-from pgwake.dispatch.messages import Effects, Flushed, Send, Sink
+from pgwake.dispatch.messages import Effects, Flushed, Send, Sink, Tally
 
 # Live reads pause while this many batches of theirs wait for the sockets. So, by a count of its
 # own, does catching up.
@@ -11,8 +11,18 @@ class Outbox:
     def __init__(self) -> None:
         self.effects = Effects()
         self._unflushed = {True: 0, False: 0}  # By Flushed.live.
+        self._tally: Tally | None = None
+
+    @property
+    def tally(self) -> Tally:
+        if self._tally is None:
+            self._tally = Tally()
+        return self._tally
 
     def take(self) -> Effects:
+        if self._tally is not None:
+            self.effects.deliveries.append(self._tally)
+            self._tally = None
         effects, self.effects = self.effects, Effects()
         return effects
 

@@ -1,6 +1,7 @@
 """The registry of live connections, in which matching costs by matches, not by subscribers."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from pgwake.dispatch.group import Group
 from pgwake.log import Entry
@@ -67,6 +68,14 @@ class Registry:
             index.remove(group, selection)
             if not index.groups:
                 del self._indexes[selection.queue]
+
+    def groups(self, queue: str | None, stream: str | None) -> Iterable[Group]:
+        """Those that want this stream, or else any of this queue, or else anything."""
+        if queue is None:
+            return self._groups.values()
+        if index := self._indexes.get(queue):
+            return index.groups if stream is None else index.wanting(stream)
+        return ()
 
     def match(self, queue: str, entries: list[Entry]) -> dict[Group, list[Entry]]:
         """The entries of each group's streams, in order and once each."""

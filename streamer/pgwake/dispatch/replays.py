@@ -32,6 +32,7 @@ class Replays:
         sharing = self._sharing.setdefault(read._replace(until=None), [])
         sharing.append(client)
         if len(sharing) == 1:
+            self._outbox.tally.replay_reads += 1
             self._outbox.effects.reads.append(LogRead(read, live=False))
 
     def end(self, read: Read) -> list[Client]:

@@ -1,6 +1,7 @@
 """LISTEN. A notification only ever saves time: whatever one misses, the safety poll finds."""
 
 import logging
+import secrets
 import selectors
 import socket
 import threading
@@ -15,6 +16,7 @@ from pgwake.cursor import Cursor
 from pgwake.database import connect, first_line
 from pgwake.dispatch.messages import Wake
 from pgwake.errors import Error
+from pgwake.threads.reporter import Reporter
 from pgwake.threads.sequencer import Sequencer
 
 logger = logging.getLogger("pgwake")
@@ -22,21 +24,39 @@ logger = logging.getLogger("pgwake")
 # The connection is asked something this often, and replaced if it takes as long to answer.
 PROBE_SECONDS = 5.0
 RECONNECT_SECONDS = 0.5
+TEST_SECONDS = 2.0
+DEAF_RETRY_SECONDS = 30.0
 
 QUEUES = "pgwake.queues"
+MESSAGES = "pgwake.messages"
+TEST = "pgwake.test_"
 WAITING = "pgwake.q_"
 LOG = "pgwake.a_"
+
+
+class Deaf(Error):
+    """The connection answers, but notifications do not come through it."""
 
 
 class Listener:
     """Listens to every queue's q_ channel, and to the a_ channel of those that are followed."""
 
-    def __init__(self, dsn: str, sequencer: Sequencer, wake: Callable[[Wake], None]) -> None:
+    def __init__(
+        self,
+        dsn: str,
+        listen_dsn: str,
+        sequencer: Sequencer,
+        reporter: Reporter,
+        wake: Callable[[Wake], None],
+    ) -> None:
         self._dsn = dsn
+        self._listen_dsn = listen_dsn
         self._sequencer = sequencer
+        self._reporter = reporter
         self._wake = wake
         self._followed: frozenset[str] = frozenset()  # Replaced, never changed, by `follow`.
         self._queues_changed = False
+        self._passed_test = False
         self._stopping = threading.Event()
         self._bell, self._bell_pull = socket.socketpair()
         self._bell_pull.setblocking(False)
@@ -52,18 +72,25 @@ class Listener:
         self._ring()
 
     def run(self) -> None:
-        warned = False
+        warned = warned_deaf = False
         with self._bell, self._bell_pull:
             while not self._stopping.is_set():
                 began = time.monotonic()
                 try:
-                    with closing(connect(self._dsn)) as conn:
+                    with closing(connect(self._listen_dsn)) as conn:
                         self._listen(conn.pgconn)
+                except Deaf as error:
+                    if not warned_deaf:
+                        logger.warning("%s", error)
+                    warned_deaf = True
+                    self._reporter.set_listening(False)
+                    self._stopping.wait(DEAF_RETRY_SECONDS)
                 except (Error, psycopg.Error, TimeoutError) as error:
                     lasted = time.monotonic() - began > 2 * PROBE_SECONDS
                     if (lasted or not warned) and not self._stopping.is_set():
                         logger.warning("polling until LISTEN works again: %s", first_line(error))
                     warned = True
+                    self._reporter.set_listening(False)
                     self._sequencer.poll_now()
                     self._stopping.wait(RECONNECT_SECONDS)
 
@@ -71,7 +98,9 @@ class Listener:
         with selectors.DefaultSelector() as selector:
             selector.register(conn.socket, selectors.EVENT_READ)
             selector.register(self._bell, selectors.EVENT_READ)
-            self._execute(conn, selector, f'LISTEN "{QUEUES}"')
+            self._test(conn, selector)
+            self._execute(conn, selector, f'UNLISTEN *; LISTEN "{QUEUES}"; LISTEN "{MESSAGES}"')
+            self._reporter.set_listening(True)
             listening: set[str] = set()
             queues: list[str] = []
             probe_due = 0.0
@@ -93,6 +122,22 @@ class Listener:
                 while not self._queues_changed and time.monotonic() < probe_due:
                     if self._receive(conn, selector, probe_due):
                         break
+
+    def _test(self, conn: pq.abc.PGconn, selector: selectors.BaseSelector) -> None:
+        """A pooler would hand what we listen to on to its other clients. So try a spare channel."""
+        channel, self._passed_test = TEST + secrets.token_hex(8), False
+        self._execute(conn, selector, f'LISTEN "{channel}"')
+        with closing(connect(self._dsn)) as other:
+            other.execute(f'NOTIFY "{channel}"')
+        deadline = time.monotonic() + TEST_SECONDS
+        while not self._passed_test and not self._stopping.is_set():
+            overdue = time.monotonic() >= deadline
+            self._receive(conn, selector, deadline)
+            if overdue and not self._passed_test:
+                raise Deaf(
+                    "NOTIFY does not reach this server, so events wait for its poll. If the DSN "
+                    "is a pooler, pass --listen-dsn with a direct connection to the same database."
+                )
 
     def _execute(
         self, conn: pq.abc.PGconn, selector: selectors.BaseSelector, sql: str
@@ -137,6 +182,10 @@ class Listener:
             with suppress(ValueError):
                 head = Cursor.parse(payload)
             self._wake(Wake(channel.removeprefix(LOG), head))
+        elif channel == MESSAGES:
+            self._reporter.nudge()
+        elif channel.startswith(TEST):
+            self._passed_test = True
         else:
             self._queues_changed = True
 

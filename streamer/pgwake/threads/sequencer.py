@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
-from pgwake import queries
-from pgwake.dispatch.messages import Wake
+from pgwake import notices, queries
+from pgwake.dispatch.messages import Notices, Wake
 from pgwake.errors import Error, MissingQueue
 from pgwake.threads.link import Link
 
@@ -35,10 +35,12 @@ class _Queue:
 class Sequencer:
     """Queues take turns on one connection. This thread also makes the safety poll."""
 
-    def __init__(self, dsn: str, poll_interval: float, wake: Callable[[Wake], None]) -> None:
+    def __init__(
+        self, dsn: str, poll_interval: float, tell: Callable[[Wake | Notices], None]
+    ) -> None:
         self._link = Link(dsn, "the sequencer")
         self._poll_interval = poll_interval
-        self._wake = wake
+        self._tell = tell
         self._inbox: SimpleQueue[str | None] = SimpleQueue()
         self._queues: dict[str, _Queue] = {}
         self._polled: set[str] = set()
@@ -103,7 +105,7 @@ class Sequencer:
         now = time.monotonic()
         queue.lease = turn.lease
         if turn.head:
-            self._wake(Wake(name, turn.head))
+            self._tell(Wake(name, turn.head))
             queue.last_grew = now
         if turn.more:
             queue.due = now
@@ -117,6 +119,7 @@ class Sequencer:
             queue.due = now + queue.backoff
 
     def _poll(self) -> None:
+        began, was_up = time.monotonic(), self.reaches_database or not self.has_polled.is_set()
         try:
             polled = self._link.call(queries.poll)
         except Error:
@@ -126,12 +129,14 @@ class Sequencer:
             self.reaches_database = True
             self._poll_due = time.monotonic() + self._poll_interval
             for name, head, revision, waiting in polled:
-                self._wake(Wake(name, head, revision))
+                self._tell(Wake(name, head, revision, quiet_at=None if waiting else began))
                 if waiting:
                     self._schedule(name)
             before, self._polled = self._polled, {each.queue for each in polled}
             for dropped in before - self._polled:
-                self._wake(Wake(dropped))
+                self._tell(Wake(dropped))
+        if self.reaches_database != was_up:
+            self._tell(Notices([notices.database(self.reaches_database)]))
         self.has_polled.set()
 
     def _hand_over(self) -> None:

@@ -2,6 +2,7 @@
 
 listener -> sequencer -> Wake -+
 readers -> ReadDone -----------+-> inbox -> dispatcher -> deliver(...)
+reporter -> Notices -----------+
 web -> Connect, Disconnect ----+
 """
 
@@ -15,8 +16,11 @@ from queue import Empty, SimpleQueue
 from pgwake.dispatch.dispatcher import Dispatcher
 from pgwake.dispatch.messages import Delivery, Message, Stop, Tick
 from pgwake.dispatch.tuning import Tuning
+from pgwake.orders import Order
+from pgwake.roster import Roster
 from pgwake.threads.listener import Listener
 from pgwake.threads.readers import Readers
+from pgwake.threads.reporter import Reporter
 from pgwake.threads.sequencer import Sequencer
 from pgwake.threads.trimmer import Trimmer
 
@@ -37,21 +41,25 @@ class Streamer:
         poll_interval: float,
         pool_size: int,
         tuning: Tuning,
+        roster: Roster,
         deliver: Callable[[list[Delivery]], None],
+        obey: Callable[[list[Order]], None],
     ) -> None:
-        """`deliver` runs on the dispatcher's thread, and must not block."""
+        """`deliver` and `obey` run on these threads, and must not block."""
         self._inbox: SimpleQueue[Message] = SimpleQueue()
         self.tell = self._inbox.put
         self._tuning = tuning
         self._deliver = deliver
-        self._sequencer = Sequencer(dsn, poll_interval, self.tell)
-        self._listener = Listener(listen_dsn, self._sequencer, self.tell)
+        self.sequencer = Sequencer(dsn, poll_interval, self.tell)
+        self.reporter = Reporter(dsn, poll_interval, roster, self.tell, obey)
+        self._listener = Listener(dsn, listen_dsn, self.sequencer, self.reporter, self.tell)
         self.readers = Readers(dsn, pool_size, tuning.read_limit, self.tell)
         self._trimmer = Trimmer(dsn)
         jobs: list[tuple[str, Callable[[], None]]] = [
             ("dispatcher", self._dispatch),
-            ("sequencer", self._sequencer.run),
+            ("sequencer", self.sequencer.run),
             ("listener", self._listener.run),
+            ("reporter", self.reporter.run),
             ("trimmer", self._trimmer.run),
             *(("reader", partial(self.readers.run, lane)) for lane in self.readers.lanes),
         ]
@@ -67,7 +75,7 @@ class Streamer:
     def stop(self) -> None:
         """Close every stream and end the threads. Returns at once."""
         self.tell(Stop())
-        for part in (self._listener, self._sequencer, self._trimmer, self.readers):
+        for part in (self._listener, self.sequencer, self.reporter, self._trimmer, self.readers):
             part.stop()
 
     def join(self) -> None:
@@ -82,8 +90,8 @@ class Streamer:
 
     def reaches_database(self) -> bool:
         """Just after the start, this blocks until the first attempt has ended."""
-        self._sequencer.has_polled.wait(STOP_SECONDS)
-        return self._sequencer.reaches_database
+        self.sequencer.has_polled.wait(STOP_SECONDS)
+        return self.sequencer.reaches_database
 
     def _dispatch(self) -> None:
         ticked = time.monotonic()

@@ -73,6 +73,7 @@ BEGIN
     DELETE FROM pgwake.meta WHERE queue = name;
     EXECUTE format('DROP TABLE pgwake.q_%1$s, pgwake.a_%1$s; DROP SEQUENCE pgwake.lease_%1$s', name);
     PERFORM pgwake._generate_insert(), pgwake._revoke_dropped_queue(name), pg_notify('pgwake.queues', ''), pg_notify('pgwake.a_' || name, '');
+    PERFORM pgwake._post('queue_dropped', jsonb_build_object('queue', name));
     RETURN true;
 END $$;
 COMMENT ON FUNCTION pgwake.drop_queue IS 'Drops a queue with all its events and returns true; false if there was none.';

@@ -88,17 +88,18 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._announce IS 'Tells the servers that these members have joined, or left.';
 
--- "number" counts the worker's reports. One that is not "complete" holds only what has changed
--- since the last that was answered, and is refused if the database has lost that one. "watches" has
--- a count for each pattern, "joined" arrays of connection, pattern, user and info, and "departed" connections.
-CREATE FUNCTION pgwake._report(worker text, number bigint, complete boolean, vitals jsonb, watches jsonb, joined jsonb, departed jsonb)
+-- "number" counts the worker's reports. "watches" has a count for each pattern, "joined" arrays of
+-- connection, pattern, user and info, and "departed" connections. These are the changes since the last
+-- report, and are refused if the database has lost that one. The worker then starts afresh, by
+-- giving all the connections that are "present".
+CREATE FUNCTION pgwake._report(worker text, number bigint, vitals jsonb, watches jsonb, joined jsonb, departed jsonb, present jsonb)
 RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     changed pgwake.members[];
 BEGIN
     PERFORM FROM pgwake.workers AS w WHERE w.worker = worker AND w.report >= number - 1 FOR NO KEY UPDATE;
-    IF NOT FOUND AND NOT complete THEN
+    IF NOT FOUND AND present IS NULL THEN
         RETURN false;
     END IF;
     INSERT INTO pgwake.workers
@@ -110,11 +111,11 @@ BEGIN
         state = excluded.state, seen_at = excluded.seen_at, listening = excluded.listening, connections = excluded.connections,
         queues = excluded.queues, sent = excluded.sent, dropped = excluded.dropped, lag = excluded.lag, report = excluded.report;
 
-    IF complete THEN
+    IF present IS NOT NULL THEN
         DELETE FROM pgwake.watches AS w WHERE w.worker = worker;
         SELECT jsonb_agg(connection) INTO departed FROM (
             SELECT m.connection FROM pgwake.members AS m WHERE m.worker = worker
-            EXCEPT SELECT j ->> 0 FROM jsonb_array_elements(joined) AS j) AS stale;
+            EXCEPT SELECT jsonb_array_elements_text(present)) AS stale;
     END IF;
     IF watches <> '{}' THEN
         DELETE FROM pgwake.watches AS w
@@ -139,7 +140,7 @@ BEGIN
     END IF;
     RETURN true;
 END $$;
-COMMENT ON FUNCTION pgwake._report IS 'Records a worker''s report. Returns false if a complete one is needed.';
+COMMENT ON FUNCTION pgwake._report IS 'Records a worker''s report. Returns false if it has to start afresh.';
 
 CREATE FUNCTION pgwake._retire(worker text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable

@@ -4,12 +4,12 @@
 -- pgwake._require. Whoever changes privileges holds the lock that pgwake.create_queue takes.
 
 CREATE FUNCTION pgwake._functions_for(access text, everywhere boolean) RETURNS text[] LANGUAGE sql IMMUTABLE
-RETURN '{current_cursor, sequence, is_watched, _may}'::text[]
+RETURN '{current_cursor, sequence, is_watched, _may, _require, _check_queue, _check_queue_name, _quote}'::text[]
     -- Publishing runs as the caller, checks and trigger included.
     || CASE WHEN access IN ('publish', 'serve') THEN '{
         publish, publish_text, publish_batch, report_status, _receipts, _spark_commit, _spark_abort_write,
-        _headers, _insert, _insert_many, _queue_of, _quote, _has_control, _ttl_seconds, _require,
-        _check_queue_name, _check_queue, _check_stream, _check_tags, _check_headers, _check_rare_headers, _check_data, _check_event,
+        _headers, _insert, _insert_many, _queue_of, _has_control, _ttl_seconds,
+        _check_stream, _check_tags, _check_headers, _check_rare_headers, _check_data, _check_event,
         _micros, _lock_key, _lease_is_live}'::text[] END
     || CASE WHEN access IN ('read', 'serve') THEN '{history, _read, _queues}'::text[] END
     -- These reach the subscribers of every queue.

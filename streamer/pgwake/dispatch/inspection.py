@@ -1,0 +1,32 @@
+"""How connections stand, for a list of them."""
+
+from collections.abc import Mapping
+from heapq import nlargest
+from itertools import islice
+
+from pgwake.dispatch.client import Client
+from pgwake.dispatch.live import Live
+from pgwake.dispatch.messages import Inspect, Sink, Standing
+
+
+def standings(request: Inspect, clients: Mapping[Sink, Client], live: Live) -> dict[Sink, Standing]:
+    """A live client, as most are, costs only a glance unless it is chosen."""
+
+    def lag(sink: Sink) -> int:
+        client = clients.get(sink)
+        if client is None or not client.cursors:
+            return 0
+        heads = live.heads(client)
+        return sum(max(0, head.position - client.cursors[head.queue].position) for head in heads)
+
+    def standing(sink: Sink) -> Standing:
+        client = clients.get(sink)
+        if client is None or client.opening:
+            return Standing()
+        state = "live" if client.live else "blocked" if client.blocked else "catching_up"
+        return Standing(state, live.sent(client), client.dropped, lag(sink))
+
+    behind = [sink for sink in request.sinks if sink not in clients or not clients[sink].live]
+    chosen = nlargest(request.limit, behind, key=lag)
+    others = (sink for sink in request.sinks if sink in clients and clients[sink].live)
+    return {s: standing(s) for s in (*chosen, *islice(others, request.limit - len(chosen)))}

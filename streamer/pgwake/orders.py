@@ -1,0 +1,49 @@
+"""What a worker is told to do, by the messages in pgwake.messages."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from pgwake.census import Wanted
+
+
+class Revoke(NamedTuple):
+    """By user: tokens issued before this Unix time are refused."""
+
+    times: Mapping[str, float]
+
+
+class DisconnectUser(NamedTuple):
+    user: str
+
+
+class DisconnectConnection(NamedTuple):
+    connection: str
+
+
+class StopServer(NamedTuple):
+    drain: float
+
+
+class AppMessage(NamedTuple):
+    name: str
+    data: str  # JSON
+
+
+class ListConnections(NamedTuple):
+    question: str
+    wanted: Wanted
+
+
+class Missed(NamedTuple):
+    """The worker was out of touch for so long that joins and leaves may be lost."""
+
+
+Order: TypeAlias = (
+    Revoke
+    | DisconnectUser
+    | DisconnectConnection
+    | StopServer
+    | AppMessage
+    | ListConnections
+    | Missed
+)

@@ -1,0 +1,1 @@
+"""The dashboard: its page, and the routes that the page calls."""

@@ -1,0 +1,159 @@
+"""/admin. The page is for anyone. Its data needs the claim "admin"."""
+
+import json
+from collections.abc import Callable
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.exceptions import HTTPException
+
+from pgwake import census, control, views
+from pgwake.database import Connection, fetch_row
+from pgwake.drafts import storable
+from pgwake.pool import Pool
+from pgwake_web.asgi import AsgiSink
+from pgwake_web.history_routes import get_history
+from pgwake_web.lifetime import Lifetime
+from pgwake_web.publish_route import read_body
+from pgwake_web.refusal import Refusal, json_response
+
+_PAGE = Path(__file__).with_name("page")
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-cache",
+}
+_OVERVIEW = {
+    "queues": views.QUEUES,
+    "servers": views.SERVERS,
+    "streams": "SELECT stream, connections FROM pgwake.watched ORDER BY 2 DESC, 1 LIMIT 100",
+    "sources": "SELECT * FROM pgwake.sources ORDER BY queue, source",
+    "spark_commits": "SELECT * FROM pgwake.spark_commits ORDER BY committed_at DESC LIMIT 20",
+}
+
+
+def admin_routes(lifetime: Lifetime) -> APIRouter:
+    router = APIRouter(prefix="/admin")
+    files = {file.name: file for file in _PAGE.glob("*") if file.suffix in _TYPES}
+
+    async def allow(request: Request, write: bool = False) -> None:
+        (await lifetime.hub().access.identify_request(request, write)).require_admin()
+
+    async def answer(work: Callable[[Connection], object]) -> Response:
+        def run(pool: Pool) -> str:
+            with pool.connection() as conn:
+                return json.dumps(work(conn) or {}, default=views.as_number)
+
+        return json_response(await lifetime.lane("admin").run(run))
+
+    async def act(
+        request: Request, action: Callable[[Connection, dict[str, Any]], None]
+    ) -> Response:
+        await allow(request, write=True)
+        fields = _object(await read_body(request, lifetime.hub().settings.stall_timeout))
+        response = await answer(lambda conn: action(conn, fields))
+        response.status_code = HTTPStatus.ACCEPTED
+        return response
+
+    @router.get("")
+    def page() -> Response:
+        return page_file("index.html")
+
+    @router.get("/")
+    async def page_with_a_slash() -> Response:
+        return RedirectResponse("../admin")  # Relative, so that it holds under any prefix.
+
+    @router.get("/{name}")
+    def page_file(name: str) -> Response:
+        if name not in files:
+            raise HTTPException(HTTPStatus.NOT_FOUND)
+        return Response(files[name].read_bytes(), 200, _HEADERS, _TYPES[files[name].suffix])
+
+    @router.get("/api/overview")
+    async def overview(request: Request) -> Response:
+        await allow(request)
+        return await answer(_overview)
+
+    @router.get("/api/connections")
+    async def connections(request: Request) -> Response:
+        await allow(request)
+        user, client, stream, server, limit = (
+            request.query_params.get(name) or None
+            for name in ("user", "client", "stream", "server", "limit")
+        )
+        if limit is not None and not (limit.isdecimal() and len(limit) < 9):
+            raise _bad(f"limit is not a number. Choose from 0 to {census.MAX_LIMIT:,}.")
+        wanted = census.Wanted(user, client, stream, int(limit or census.DEFAULT_LIMIT))
+        return await answer(lambda conn: census.list_connections(conn, wanted, server)._asdict())
+
+    @router.post("/api/disconnect")
+    async def disconnect(request: Request) -> Response:
+        return await act(request, _disconnect)
+
+    @router.post("/api/stop")
+    async def stop(request: Request) -> Response:
+        return await act(request, _stop)
+
+    @router.get("/api/events")
+    async def events() -> Response:
+        return AsgiSink(lifetime.hub(), as_admin=True)
+
+    @router.get("/api/history")
+    async def history(request: Request) -> Response:
+        hub = lifetime.hub()
+        filters = hub.settings.audience_filters
+        return await get_history(
+            request, hub.access, lifetime.lane("admin"), filters, as_admin=True
+        )
+
+    return router
+
+
+def _overview(conn: Connection) -> dict[str, Any]:
+    (now,) = fetch_row(conn, "SELECT extract(epoch FROM clock_timestamp())")
+    return {"time": round(now * 1000), **{k: views.read(conn, q) for k, q in _OVERVIEW.items()}}
+
+
+def _disconnect(conn: Connection, fields: dict[str, Any]) -> None:
+    if fields.keys() == {"connection"}:
+        connection = storable("connection", fields["connection"])
+        conn.execute("SELECT pgwake.disconnect_connection(%s)", [connection])
+    elif fields.keys() - {"revoke"} == {"user"} and type(fields.get("revoke", False)) is bool:
+        control.disconnect(conn, fields["user"], fields.get("revoke", False))
+    else:
+        raise _bad('send {"connection": ID}, or {"user": ID, "revoke": true or false}.')
+
+
+def _stop(conn: Connection, fields: dict[str, Any]) -> None:
+    drain = fields.get("drain", control.DRAIN_SECONDS)
+    if fields.keys() - {"drain"} != {"server"} or type(drain) not in (int, float):
+        raise _bad('send {"server": NAME, "drain": SECONDS}.')
+    control.stop_server(conn, fields["server"], drain)
+
+
+def _object(body: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(body)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise _bad("the body is not a JSON object. Send one.")
+    return fields
+
+
+def _bad(detail: str) -> Refusal:
+    return Refusal(HTTPStatus.BAD_REQUEST, "bad_request", detail)

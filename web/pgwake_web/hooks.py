@@ -1,0 +1,92 @@
+"""Calling an app's hooks, so that a slow or failing one holds up nothing else."""
+
+import asyncio
+import inspect
+import logging
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from pgwake.audience import Claims
+from pgwake.errors import raised
+
+logger = logging.getLogger("pgwake")
+
+SLOW_SECONDS = 30
+
+Hook = Callable[..., object]
+
+
+@dataclass(frozen=True)
+class Connection:
+    """What `on_connect` and `on_disconnect` are given."""
+
+    id: str
+    user: str | None
+    client: str | None
+    streams: tuple[str, ...]
+    claims: Claims
+    reason: str | None = None  # Why it has ended.
+
+
+class Caller:
+    """An async hook runs as a task on the event loop, and a plain one in a thread."""
+
+    def __init__(self, threads: int) -> None:
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._threads = asyncio.Semaphore(threads)
+        self._reported: set[str] = set()
+
+    def start(self, steps: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(steps)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return task
+
+    async def call(self, name: str, hook: Hook | None, *arguments: object) -> None:
+        """Returns when the hook has ended, however it does."""
+        if hook is None:
+            return
+        # In a task of its own: a hook that awaits a task it has cancelled raises CancelledError.
+        task = self.start(self._run(name, hook, arguments))
+        if not (await asyncio.wait([task], timeout=SLOW_SECONDS))[0]:
+            self._report(f"the hook {name} takes over {SLOW_SECONDS} s")
+            await asyncio.wait([task])
+
+    async def _run(self, name: str, hook: Hook, arguments: tuple[object, ...]) -> None:
+        try:
+            if inspect.iscoroutinefunction(hook):
+                result = hook(*arguments)
+            else:
+                async with self._threads:
+                    result, error = await asyncio.wrap_future(_in_a_thread(hook, arguments))
+                if error is not None:
+                    self._report(f"the hook {name} {raised(error)}")
+            if inspect.iscoroutine(result):
+                await result
+        except (Exception, SystemExit) as error:
+            self._report(f"the hook {name} {raised(error)}")
+
+    def _report(self, fault: str) -> None:
+        if fault not in self._reported:
+            self._reported.add(fault)
+            logger.error("%s", fault)
+
+
+def _in_a_thread(
+    hook: Hook, arguments: tuple[object, ...]
+) -> Future[tuple[Any, BaseException | None]]:
+    """A daemon, unlike an executor's, so that a hook that hangs cannot keep the process alive."""
+    outcome: Future[tuple[Any, BaseException | None]] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result((hook(*arguments), None))
+        except BaseException as error:
+            outcome.set_result((None, error))
+
+    threading.Thread(target=run, name="pgwake-hook", daemon=True).start()
+    return outcome
