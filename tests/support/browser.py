@@ -1,0 +1,25 @@
+"""The system's Chromium, driven by Playwright."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)
+
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def chromium(*arguments):
+    """Playwright keeps an event loop running in this thread, so do not hold it for the session."""
+    program = shutil.which(os.environ.get("PGWAKE_CHROMIUM", "chromium"))
+    assert program, "Chromium was not found: run `make test`, or set PGWAKE_CHROMIUM."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=[*_QUIET, *arguments])

@@ -1,0 +1,48 @@
+// The view and its query live in the URL's fragment, as in #tail?stream=orders:*
+// So each can be linked to, and the back button works.
+
+import { element } from "./dom.js";
+
+export function readAddress() {
+  const [view, ...rest] = location.hash.slice(1).split("?");
+  return { view, query: new URLSearchParams(rest.join("?")) };
+}
+
+export function link(text, view, query) {
+  return element("a", { href: fragment(view, query) }, text);
+}
+
+/** A view's query as a form. Submitting goes there, or calls `again` if it is there already. */
+export class QueryForm {
+  #form;
+
+  constructor(view, again) {
+    this.#form = document.querySelector(`#${view}-view form`);
+    for (const input of this.#form.querySelectorAll("input")) {
+      Object.assign(input, { spellcheck: false, autocapitalize: "off", autocomplete: "off" });
+    }
+    this.#form.onsubmit = (submission) => {
+      submission.preventDefault();
+      const target = fragment(view, this.#query());
+      if (target === location.hash) again();
+      else location.hash = target;
+    };
+  }
+
+  /** Fills the fields in, and returns the part of `query` that they cover. */
+  fill(query) {
+    for (const field of this.#form.querySelectorAll("[name]")) {
+      field.value = query.get(field.name) ?? "";
+    }
+    return this.#query();
+  }
+
+  #query() {
+    return Object.fromEntries([...new FormData(this.#form)].filter(([, value]) => value !== ""));
+  }
+}
+
+function fragment(view, query) {
+  const search = String(new URLSearchParams(query)).replaceAll("%3A", ":");
+  return search ? `#${view}?${search}` : `#${view}`;
+}
