@@ -3,25 +3,22 @@
 Spark is slow to start, so the tests share the run. Those that disturb it come later.
 """
 
-import os
 import re
 import shlex
-import shutil
 import subprocess
 from datetime import datetime, timedelta
 from statistics import mean
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pgwake.database import connect
 from pgwake_cli.cluster import Cluster
 from tests.demo.running import assert_nothing_is_left, demo, named
+from tests.support.browser import chromium
 from tests.support.sql import column, expire_all, value
 from tests.support.waiting import wait_for
-
-expect.set_options(timeout=30_000)
 
 # Notes each event that reaches the page's EventSources, apart from the page's own counting.
 RECORDER = """
@@ -50,11 +47,8 @@ def log(running):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which(os.environ.get("PGWAKE_CHROMIUM", "chromium"))
-    assert chromium, "Chromium was not found: run `make test`, or set PGWAKE_CHROMIUM."
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--disable-sync"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -155,6 +149,13 @@ def test_the_printed_psql_line_publishes_to_the_page_as_text(page, running):
     markup = "<img src=x><b>bold</b>"
     subprocess.run(shlex.split(line.replace("Hello from psql", markup)), check=True)
     expect(page.locator("#notice")).to_have_text(markup)
+
+
+def test_the_printed_link_opens_the_dashboard(page, running):
+    page.goto(running.wait_for_output(r"http://\S+/admin#token=\S+"))
+    expect(page.locator("#commits tbody")).to_contain_text("flights")
+    page.locator("#queues tr", has_text="flights").get_by_role("link", name="Tail").click()
+    expect(page.locator("#tail-events")).to_contain_text("departure")
 
 
 def test_markup_in_a_flight_shows_as_text(page, log):

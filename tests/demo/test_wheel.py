@@ -42,9 +42,12 @@ def programs(wheel, tmp_path_factory):
     return folder / "env" / "bin"
 
 
-def test_the_wheel_holds_the_whole_page(wheel):
-    page = {f"pgwake_cli/demo/page/{f.name}" for f in CHECKOUT.glob("cli/pgwake_cli/demo/page/*")}
-    assert "pgwake_cli/demo/page/index.html" in page
+@pytest.mark.parametrize(
+    ("source", "folder"), [("cli", "pgwake_cli/demo/page"), ("web", "pgwake_web/admin/page")]
+)
+def test_the_wheel_holds_the_whole_page(wheel, source, folder):
+    page = {f"{folder}/{file.name}" for file in (CHECKOUT / source / folder).iterdir()}
+    assert f"{folder}/index.html" in page
     assert page <= set(zipfile.ZipFile(wheel).namelist())
 
 

@@ -1,6 +1,7 @@
 """The demo from start to stop: checks, database, Spark job, server."""
 
 import os
+import secrets
 import signal
 import socket
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 from rich.console import Console
 
 from pgwake.errors import Error
+from pgwake.tokens import token
 from pgwake_cli.cluster import default_folder
 from pgwake_cli.demo.flights_queue import flights_queue
 from pgwake_cli.demo.install_hint import install_command
@@ -57,6 +59,9 @@ def _serve_while_job_lives(
     dsn: str, listener: socket.socket, stages: Iterator[Stage], open_browser: bool
 ) -> None:
     url = _url(listener)
+    # The secret ends with this run, and so the token needs no expiry.
+    secret = secrets.token_hex(32)
+    dashboard = f"{url}admin#token={token(secret, admin=True, expires_in=None)}"
     failures: list[Error] = []
 
     def watch_job() -> None:
@@ -72,6 +77,7 @@ def _serve_while_job_lives(
             f"\n{Stage.RUNNING.value}\n\n"
             f"Watch them:\n\n    {url}\n\n"
             f"Publish to that page from another terminal:\n\n    {psql_line(dsn)}\n\n"
+            f"See inside the server, on its dashboard:\n\n    {dashboard}\n\n"
             "Ctrl-C stops everything.",
             flush=True,
         )
@@ -79,7 +85,8 @@ def _serve_while_job_lives(
         if open_browser and _has_desktop():
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    serve(Settings(dsn=dsn, public=("flights:*",)), listener, pages=_PAGE, on_started=on_started)
+    settings = Settings(dsn=dsn, public=("flights:*",), secret=secret)
+    serve(settings, listener, pages=_PAGE, on_started=on_started)
     if failures:
         raise failures[0]
 
