@@ -90,7 +90,6 @@ def test_a_stalled_queue_a_source_that_is_down_and_a_polling_server_are_flagged(
 
 def test_a_server_is_stopped_only_after_a_confirmation(server, start, visit):
     other = start(server_name="beta")
-    streams = [subscribe(other, "a")[0] for _ in range(3)]
     dashboard = visit(server)
     stop = dashboard.button("Stop…", dashboard.row("servers", "beta"))
     stop.press("Enter")
@@ -101,11 +100,11 @@ def test_a_server_is_stopped_only_after_a_confirmation(server, start, visit):
 
     stop.click()
     with dashboard.page.expect_request("**/stop") as sent:
-        dashboard.fill(**{"Seconds to drain": "3"})
-    assert sent.value.post_data_json == {"server": "beta", "drain": 3}
+        dashboard.fill(**{"Seconds to drain": "600"})
+    assert sent.value.post_data_json == {"server": "beta", "drain": 600}
     dashboard.wait_for_texts("#findings li", ["Server beta is draining, and will stop."])
-    for stream in streams:
-        stream.close()
+    stop.click()
+    dashboard.fill(**{"Seconds to drain": "0"})
     other.process.wait(20)
     dashboard("h1").click()
     dashboard.wait_for_texts("#servers .name a", ["alpha"])
