@@ -1,8 +1,10 @@
 """Chromium's own EventSource, through deploy/nginx.conf."""
 
+import json
 import os
 import re
 import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +13,9 @@ import psutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from pgwake.database import connect
 from tests.support import sql
+from tests.support.servers import PGWAKE, clean_environment
 from tests.support.tokens import SECRET, token
 from tests.support.waiting import wait_for
 
@@ -129,29 +133,50 @@ def publishing(https):
         publisher = thread.submit(publish)
         try:
             yield published
-            before = len(published)  # One more, which finds every client live again.
+            before = len(published)  # The last event comes after all that the caller did.
             wait_for(lambda: len(published) > before or publisher.done())
         finally:
             stop.set()
             publisher.result()
 
 
+def command(dsn, *arguments):
+    env = clean_environment(PGWAKE_DSN=dsn)
+    return subprocess.check_output([*PGWAKE, *arguments], env=env, timeout=60).splitlines()
+
+
 def test_a_rolling_restart_loses_nothing_and_repeats_nothing(
     page, nginx, https, pooler, start_server, dsn
 ):
+    """Three servers behind both programs, each stopped in another way."""
+
     def start(port):
-        server = start_server(port=port, dsn=pooler.dsn, listen_dsn=dsn, secret=SECRET)
+        settings = {"dsn": pooler.dsn, "listen_dsn": dsn, "secret": SECRET}
+        server = start_server(port=port, server_name=f"web-{port}", **settings)
         wait_for(lambda: server.get("/readyz").status_code == 200)
         return server
+
+    def by_command(server):
+        name = f"web-{server.port}"
+        assert name in {json.loads(row)["server"] for row in command(pooler.dsn, "server", "list")}
+        command(pooler.dsn, "server", "stop", name, "--drain", "0.5")
+
+    def by_sql(server):
+        with connect(pooler.dsn) as conn:
+            conn.execute("SELECT pgwake.stop_server(%s, '1 second')", [f"web-{server.port}"])
+
+    def by_signal(server):
+        server.process.terminate()
 
     servers = [start(port) for port in nginx.upstream_ports]
     clients = Clients(page, "/events?stream=a", 12)
     with publishing(https) as published:
         clients.wait_until("client.data.length")
-        for server in servers:
-            server.process.terminate()
-            assert server.process.wait(15) == 0
-            start(server.port)
-        clients.wait_until("client.live && client.closes.length")
+        for stop in (by_command, by_sql, by_signal):
+            stop(old := servers.pop(0))
+            assert old.process.wait(15) == 0
+            servers.append(start(old.port))
+        clients.wait_until("client.live && client.closes.includes('stopping')")
     clients.assert_received(published)
-    assert {reason for closes in clients.each("closes") for reason in closes} == {"stopping"}
+    # None has obeyed the order that was meant for the one before it, of the same name.
+    assert [server.get("/readyz").status_code for server in servers] == [200] * 3

@@ -62,7 +62,14 @@ def test_no_log_holds_a_token(nginx, https, server):
     assert secret not in nginx.access_log + nginx.error_log + server.log
 
 
-def test_what_is_for_operators_reaches_no_server(nginx, https, server):
+def test_presence_and_the_admin_api_pass(https, server):
+    https.headers["Authorization"] = f"Bearer {token(admin=True)}"
+    assert https.get("/presence?stream=news").json()["members"] == []
+    assert https.get("/admin/api/overview").status_code == 200
+
+
+def test_metrics_and_health_are_not_public(nginx, https, server):
+    assert server.get("/metrics").status_code == 200
     paths = ["/metrics", "/metrics/", "/%6detrics", "/admin/%2e%2e/metrics", "/healthz", "/readyz"]
     assert {https.get(path).status_code for path in paths} == {404}
     wait_for(lambda: len(nginx.access_log.splitlines()) == len(paths))

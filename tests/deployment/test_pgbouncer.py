@@ -11,6 +11,7 @@ from tests.deployment.configurations import DeployedPgBouncer
 from tests.support import sql
 from tests.support.pgbouncer import PgBouncer
 from tests.support.tokens import SECRET, token
+from tests.support.waiting import wait_for
 
 # More than psycopg runs a query before it prepares it.
 REPEATS = 12
@@ -85,15 +86,41 @@ def test_the_documented_reset_keeps_a_readers_notifications_from_other_clients(d
         assert "not linked" not in pooler.log
 
 
-def test_a_server_with_a_listen_dsn_needs_no_poll(pooler, shuffle, start_server, dsn):
+def test_a_server_with_a_listen_dsn_needs_no_poll(pooler, shuffle, start_server, dsn, db):
     server = start_server(dsn=pooler.dsn, listen_dsn=dsn, secret=SECRET)
     check_delivery(server, pooler, shuffle)
+    check_presence_and_disconnect(server, pooler)
+    wait_for(lambda: sql.column(db, "SELECT listening FROM pgwake.servers") == [True])
     assert "WARNING" not in server.log
 
 
-def test_a_server_without_one_polls(pooler, shuffle, start_server):
+def test_a_server_without_one_polls_and_says_so_once(pooler, shuffle, start_server, db):
     server = start_server(dsn=pooler.dsn, poll_interval=0.05, secret=SECRET)
     check_delivery(server, pooler, shuffle)
+    check_presence_and_disconnect(server, pooler)
+
+    wait_for(lambda: "--listen-dsn" in server.log)
+    wait_for(lambda: sql.column(db, "SELECT listening FROM pgwake.servers") == [False])
+    with connect(pooler.dsn) as conn:
+        conn.execute("SELECT pgwake.stop_server('*', '0 seconds')")
+    assert server.process.wait(15) == 0
+    assert server.log.count("WARNING") == 1
+    # Only the server's trial notifications go astray. It leaves no queue's LISTEN in the pool.
+    assert pooler.log.count("not linked") < REPEATS
+
+
+def check_presence_and_disconnect(server, pooler):
+    watcher = server.open("room", presence="true", token=token(sub="ann"))
+    watcher.until("pgwake.ready")
+    guest = server.open("room", presence="true", token=token(sub="bob"))
+    wait_for(lambda: watcher.until("pgwake.join")[-1].json["user"] == "bob")
+    members = server.get("/presence?stream=room").json()["members"]
+    assert [member["user"] for member in members] == ["ann", "bob"]
+
+    with connect(pooler.dsn) as conn:
+        conn.execute("SELECT pgwake.disconnect('bob')")
+    assert guest.until("pgwake.close")[-1].json["reason"] == "disconnected"
+    assert watcher.until("pgwake.leave")[-1].json["user"] == "bob"
 
 
 def check_delivery(server, pooler, shuffle):

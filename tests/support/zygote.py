@@ -33,8 +33,8 @@ _IMPORTS = (
     "uvicorn.protocols.websockets.auto",
 )
 
-# These act as the interpreter starts, so a fork cannot change them.
-_READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
+# These act as the interpreter starts or on import, so a fork cannot change them.
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "PROMETHEUS_")
 
 
 class Fork:
