@@ -38,6 +38,7 @@ def test_with_no_server_a_stream_is_told_to_come_back_and_keeps_its_place(https)
     delays = {frame.retry for frame in frames}
     assert len(delays) > 10
     assert delays <= set(range(1000, 2000))
+    assert https.get("/admin/api/events?stream=a").status_code == 200
     assert https.post("/publish", json={"stream": "a", "data": 1}).status_code == 502
 
 
