@@ -63,10 +63,11 @@ def test_no_log_holds_a_token(nginx, https, server):
     assert secret not in nginx.access_log + nginx.error_log + server.log
 
 
-def test_presence_and_the_admin_api_pass(https, server):
+def test_presence_and_the_dashboard_pass(https, server):
     https.headers["Authorization"] = f"Bearer {token(admin=True)}"
     assert https.get("/presence?stream=news").json()["members"] == []
     assert https.get("/admin/api/overview").status_code == 200
+    assert https.get("/admin/", follow_redirects=True).status_code == 200
 
 
 def test_metrics_and_health_are_not_public(nginx, https, server):
