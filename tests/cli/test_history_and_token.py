@@ -33,7 +33,7 @@ def test_token(run, fails):
     options += ['--info={"name": "Ada"}', "--admin", "--expires-in=60", "--audience=live"]
     signed = run("token", *options, PGWAKE_SECRET=SECRET).stdout.strip()
     claims = jwt.decode(signed, SECRET, ["HS256"], audience="live")
-    assert claims.pop("exp") - claims.pop("iat") == 60
+    assert claims.pop("exp") - int(claims.pop("iat")) == 60
     assert claims == {
         "sub": "7",
         "subscribe": ["a", "b:*"],

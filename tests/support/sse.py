@@ -120,13 +120,13 @@ class Stream:
         return [frame.json for frame in replayed]
 
     def events(self, count):
-        """The next events, passing over heartbeats and pgwake.ready."""
+        """The next events, passing over heartbeats, statuses and pgwake.ready."""
         frames, deadline = [], time.monotonic() + 60
         while len(frames) < count:
             assert time.monotonic() < deadline, f"only {len(frames)} of {count} events came"
             frame = self.next()
             assert frame is not None, f"the stream ended after {len(frames)} events"
-            if frame.event not in ("pgwake.heartbeat", "pgwake.ready"):
+            if frame.event not in ("pgwake.heartbeat", "pgwake.status", "pgwake.ready"):
                 assert not frame.is_control, frame
                 frames.append(frame)
         return frames

@@ -60,13 +60,19 @@ def test_streams_outlast_a_database_crash(start, tmp_path):
         cluster.stop(signal.SIGQUIT)
         wait_for(lambda: server.get("/readyz").status_code == 503)
         assert server.get("/healthz").status_code == 200
+        down = stream.next()
+        assert (down.event, down.id) == ("pgwake.status", stream.last_id)
+        assert (down.json["source"], down.json["state"]) == ("database", "down")
         newcomer = server.open("x:1", since=cursor)
         close = newcomer.next()
         assert (newcomer.status, close.id, close.retry > 0) == (200, cursor, True)
         assert close.json == {"reason": "unavailable", "retry": True}
 
         cluster.start()
+        up = {"source": "database", "state": "up", "detail": None, "queue": None}
+        assert stream.next().json == up
         with connect(dsn) as db:
+            wait_for(lambda: sql.value(db, "SELECT pgwake.is_watched('a')"))
             sql.publish(db, "a", 2)
         assert stream.data(1) == [2]
         assert server.open("x:1", last_event_id=close.id).data(1) == ["for the newcomer"]

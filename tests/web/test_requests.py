@@ -43,7 +43,7 @@ def test_a_wrong_request_is_refused_with_the_fix(server, db):
         ("stream=Orders:1", 400, "bad_pattern", "not a valid queue name"),
         ("&".join(f"stream={n}" for n in range(101)), 400, "bad_pattern", "limit of 100"),
         ("stream=a&envelope=maybe", 400, "bad_parameter", "true or false"),
-        ("stream=a&presence=true", 400, "bad_parameter", '"presence"'),
+        ("stream=a&presence=maybe", 400, "bad_parameter", "true or false"),
         ("stream=a&snapshot=latest&last=1", 400, "bad_parameter", "only one"),
         ("stream=a&snapshot=nope", 404, "missing_snapshot", "Register it"),
         ("stream=a&last=10001", 400, "bad_parameter", "limit of 10,000"),

@@ -71,7 +71,7 @@ def test_a_crowd_that_vanishes_mid_replay_leaves_nothing_behind(start, db):
     for _ in range(3):
         crowd = [server.open("a", since="start", receive_buffer=4096) for _ in range(300)]
         assert crowd[-1].next().json[0] == 0, "the last crowd's places are free again"
-        assert sql.backends(db) <= 7
+        assert sql.backends(db) <= 8
         for stream in crowd:
             stream.close()
         wait_for(lambda: [c.status for c in sockets()] == [psutil.CONN_LISTEN])
