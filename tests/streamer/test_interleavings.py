@@ -308,8 +308,11 @@ class Interleavings(RuleBasedStateMachine):
             assert lost, "a resync with nothing lost"
         if browser.since == "start":
             for queue in socket.floating | ({resynced} - {None}):
+                # A resync tells of trimmed events whether or not its id moves past them.
                 browser.excused |= {
-                    n for n in self.nodes.values() if n.removed and n.cursor.queue == queue
+                    n
+                    for n in self.nodes.values()
+                    if n.cursor.queue == queue and (n.removed or (n.trimmed and queue == resynced))
                 }
         if frame.event == "pgwake.ready":
             assert not socket.ready
