@@ -2,5 +2,6 @@
 
 from pgwake_spark.columns import events
 from pgwake_spark.source import register
+from pgwake_spark.status import report_status
 
-__all__ = ["events", "register"]
+__all__ = ["events", "register", "report_status"]

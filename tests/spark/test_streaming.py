@@ -5,9 +5,12 @@ import pytest
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import functions as F
 
+import pgwake
 import pgwake_spark
+from pgwake_spark import status
 from tests.spark.jobs import as_url, fails_with, nothing_is_left, write
 from tests.support.sql import column, logged
+from tests.support.waiting import wait_for
 
 
 class Feed:
@@ -171,3 +174,32 @@ def test_a_failed_query_does_not_show_the_password(feed, dsn):
     with fails_with("cannot connect") as caught:
         feed.run(feed.sink(dsn=as_url(dsn, password="hunter2", dbname="absent")))
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_querys_status_reaches_the_queues_subscribers(feed, dsn, db, start_server, monkeypatch):
+    monkeypatch.setattr(status, "RENEW_SECONDS", 1.0)
+    stream = start_server().live("words")
+
+    def start(rows):
+        sink = feed.sink(rows).option("checkpointLocation", str(feed.checkpoint))
+        query = sink.queryName("word count").start()
+        pgwake_spark.report_status(query, dsn, "default")
+        assert told() == ("word count", "up", None)
+        return query
+
+    def told():
+        report = stream.until("pgwake.status")[-1].json
+        return report["source"], report["state"], report["detail"]
+
+    query = start(None)
+    expiry = "SELECT expires_at FROM pgwake.source_states"
+    first = column(db, expiry)
+    wait_for(lambda: column(db, expiry) > first)
+    with pytest.raises(pgwake.Error, match="create_queue"):
+        pgwake_spark.report_status(query, dsn, "missing")
+    query.stop()
+    assert told() == ("word count", "stopped", None)
+
+    start(feed.rows.select(F.lit("words").alias("stream"), F.col("word").alias("data")))
+    feed.add("not JSON")
+    assert told() == ("word count", "down", "the query failed")
