@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import secrets
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Self
 
 from pgwake import queries
 from pgwake.cursor import Cursor, Start, join
-from pgwake.database import Connection, check_schema, connect, explained
+from pgwake.database import Connection, check_schema, connect, explained, fetch_row
 from pgwake.drafts import storable
 from pgwake.errors import Error, Resync, Unavailable
 from pgwake.event import Event
@@ -107,8 +108,9 @@ class Follower:
         conn = connect(self._dsn)
         try:
             check_schema(conn)
-            for queue, _, _ in self._selections:
-                conn.execute(f'LISTEN "pgwake.q_{queue}"; LISTEN "pgwake.a_{queue}"')
+            if _keeps_its_session(conn, self._dsn):
+                for queue, _, _ in self._selections:
+                    conn.execute(f'LISTEN "pgwake.q_{queue}"; LISTEN "pgwake.a_{queue}"')
         except BaseException:
             conn.close()
             raise
@@ -216,6 +218,17 @@ class Events:
     def _end_if_quiet(self, quiet: bool, deadline: float) -> None:
         if quiet and not _left(deadline):
             self.close()
+
+
+def _keeps_its_session(conn: Connection, dsn: str) -> bool:
+    """A pooler in transaction mode would hand what we listen to on to its other clients."""
+    if fetch_row(conn, "SELECT pg_backend_pid()") == (conn.info.backend_pid,):
+        return True
+    channel = f"pgwake.test_{secrets.token_hex(8)}"
+    conn.execute(f'LISTEN "{channel}"')
+    with connect(dsn) as other:
+        other.execute(f'NOTIFY "{channel}"')
+    return any(n.channel == channel for n in conn.notifies(timeout=POLL_SECONDS, stop_after=1))
 
 
 def _left(deadline: float) -> float:

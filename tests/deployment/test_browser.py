@@ -1,9 +1,7 @@
 """Chromium's own EventSource, through deploy/nginx.conf."""
 
 import json
-import os
 import re
-import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +9,10 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from playwright.sync_api import sync_playwright
 
 from pgwake.database import connect
 from tests.support import sql
+from tests.support.browser import chromium
 from tests.support.servers import PGWAKE, clean_environment
 from tests.support.tokens import SECRET, token
 from tests.support.waiting import wait_for
@@ -56,11 +54,8 @@ class Clients:
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which(os.environ.get("PGWAKE_CHROMIUM", "chromium"))
-    assert chromium, "Chromium was not found: run `make test`, or set PGWAKE_CHROMIUM."
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--disable-sync"])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -72,18 +72,21 @@ def test_python_publishes_and_reads_with_no_server(pooler, shuffle):
             assert [next(events).data, next(events).data] == [number, -number]
 
 
-def test_the_documented_reset_keeps_a_readers_notifications_from_other_clients(dsn):
-    with (
-        PgBouncer(dsn, server_reset_query="UNLISTEN *", server_reset_query_always=1) as pooler,
-        pgwake.subscribe(pooler.dsn, "a", timeout=20) as events,
-        connect(pooler.dsn) as app,
-    ):
+def test_a_readers_notifications_do_not_reach_the_poolers_other_clients(pooler, shuffle):
+    with pgwake.subscribe(pooler.dsn, "a", timeout=20) as events, connect(pooler.dsn) as app:
         strays = []
         app.add_notify_handler(strays.append)
-        sql.publish(app, "a", 1)
-        assert next(events).data == 1
+        for number in range(3):
+            shuffle()
+            sql.publish(app, "a", number)
+            assert next(events).data == number
         assert strays == []
-        assert "not linked" not in pooler.log
+
+
+def test_a_reader_listens_through_a_pooler_in_session_mode(dsn):
+    with PgBouncer(dsn, pool_mode="session") as pooler, pgwake.subscribe(pooler.dsn, "a") as events:
+        channels = sql.column(events._follower._conn, "SELECT pg_listening_channels()")
+        assert "pgwake.a_default" in channels
 
 
 def test_a_server_with_a_listen_dsn_needs_no_poll(pooler, shuffle, start_server, dsn, db):
