@@ -17,6 +17,11 @@ Connection = psycopg.Connection[TupleRow]
 # Prepared statements would not survive transaction pooling.
 CONNECTION_OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
 
+SPELLING = (
+    "Write it as postgresql://user:password@host:5432/database, with special characters "
+    "percent-encoded: @ as %40, / as %2F."
+)
+
 # A dead peer is noticed within about 20 s, unless the DSN says otherwise.
 _DEFAULTS = {
     "fallback_application_name": "pgwake",
@@ -34,12 +39,18 @@ def conninfo(dsn: str) -> str:
         given = conninfo_to_dict(url)
     except (psycopg.ProgrammingError, UnicodeError):
         # libpq's own message repeats the DSN, password and all.
-        raise Error(
-            "the DSN is malformed. Write it as postgresql://user:password@host:5432/database, "
-            "with special characters percent-encoded."
-        ) from None
+        raise Error(f"the DSN is malformed. {SPELLING}") from None
+    # An unencoded @ or / moves part of a password into the host or port, which messages repeat.
+    host, port = str(given.get("host", "")), str(given.get("port", ""))
+    if re.match(r"[^/@][^/]*@", host) or not re.fullmatch(r"[\d, ]*", port):
+        raise Error(f"the DSN is malformed. {SPELLING}")
     timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5")}
     return make_conninfo("", **{**_DEFAULTS, **timeout, **given, "client_encoding": "UTF8"})
+
+
+def may_show_password(dsn: str) -> bool:
+    """Whether part of a password may have been read as the database's name."""
+    return "@" in str(conninfo_to_dict(conninfo(dsn)).get("dbname", ""))
 
 
 def connect(dsn: str) -> Connection:
@@ -47,6 +58,8 @@ def connect(dsn: str) -> Connection:
     try:
         return psycopg.connect(conninfo(dsn), **CONNECTION_OPTIONS)
     except (psycopg.OperationalError, psycopg.ProgrammingError) as error:
+        if may_show_password(dsn):
+            raise Unavailable(f"cannot connect, and the DSN seems malformed. {SPELLING}") from None
         raise Unavailable(
             f"cannot connect to the database: {first_line(error)}. "
             "Check the DSN, and that PostgreSQL is running."

@@ -16,7 +16,7 @@ from pgwake import frames, queries
 from pgwake.audience import Claims, Viewer
 from pgwake.cursor import SNAPSHOT_ID, Cursor
 from pgwake.database import Connection, fetch_row
-from pgwake.errors import Error, Unavailable, quote
+from pgwake.errors import Error, Unavailable, quote, raised
 from pgwake.log import Entry, Read
 from pgwake.patterns import Pattern, Selection
 from pgwake.subscription import Subscription
@@ -114,10 +114,18 @@ def take(conn: Connection, wanted: Wanted, source: str | SnapshotCallback | None
             except Exception as error:
                 if conn.closed or isinstance(error, SnapshotFailed):
                     raise
-                raise taking.failure(f"{type(error).__name__}: {error}") from None
+                raise taking.failure(_cause(error)) from None
     if source is not None:
         taking.pass_reflected_events(seen)
     return taking.snapshot
+
+
+def _cause(error: Exception) -> str:
+    """Without any message but our own: another may quote claims or data."""
+    if isinstance(error, psycopg.Error) and error.sqlstate:
+        name = type(error).__name__
+        return f"PostgreSQL raised {name} ({error.sqlstate}), and its own log has the message"
+    return str(error) if isinstance(error, Error) else f"it {raised(error)}"
 
 
 class _Taking:
@@ -211,6 +219,6 @@ class _Taking:
         if self.snapshot.size > MAX_BYTES:
             raise self.failure("it is over the limit of 1 GiB")
 
-    def failure(self, cause: object) -> SnapshotFailed:
-        logger.error('the snapshot "%s" failed: %s', self._name, json.dumps(str(cause)))
+    def failure(self, cause: str) -> SnapshotFailed:
+        logger.error('the snapshot "%s" failed: %s', self._name, cause)
         return SnapshotFailed()

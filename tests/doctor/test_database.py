@@ -5,6 +5,7 @@ import socket
 import pytest
 from psycopg.conninfo import make_conninfo
 
+import pgwake
 from pgwake.database import connect
 from pgwake_cli.doctor.checkup import checkup
 from pgwake_cli.doctor.request import Request
@@ -47,6 +48,9 @@ def test_a_malformed_dsn_is_not_repeated(dsn):
     assert "malformed" in finding.text
     assert "percent-encoded" in finding.advice
     assert "hunter2" not in str(finding)
+    with pytest.raises(pgwake.Error, match="malformed") as caught:
+        connect(dsn.format(port=free_port()))
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_port_that_never_answers():

@@ -18,7 +18,7 @@ STAGE = (
     " VALUES (%s, %s, %s, ARRAY[%s], '{1}', '{NULL}')"
 )
 
-EITHER_VIEWS = {"SELECT watched", "SELECT sources"}
+EITHER_VIEWS = {"SELECT schema_version", "SELECT watched", "SELECT sources"}
 PUBLISH_TABLES = {
     *EITHER_VIEWS,
     *(f"INSERT q_orders.{name}" for name in ("stream", "message", "headers")),

@@ -171,7 +171,9 @@ def test_a_snapshot_that_fails_ends_its_subscribers_with_a_reason(start_server, 
             {"reason": "snapshot_failed", "retry": True},
             None,
         )
-    assert "a private detail" in server.log
+    assert "callbacks.py" in server.log
+    assert "InvalidSchemaName (3F000)" in server.log
+    assert "a private detail" not in server.log
     assert state(server.open("counter", snapshot="latest")) == []
 
 
@@ -249,8 +251,8 @@ def test_snapshots_that_nobody_waits_for_are_not_taken(start_server, db, connect
         wait_for(lambda: server.open("a").next().event == "pgwake.ready")
     gate.commit()
     assert state(server.open("a", snapshot="latest")) == []
-    wait_for(lambda: server.log.count("taken for") >= 2)
-    assert server.log.count("taken for") == 2
+    wait_for(lambda: server.log.count("RaiseException") >= 2)
+    assert server.log.count("RaiseException") == 2
 
 
 def test_a_queue_dropped_during_a_snapshot_ends_the_stream_with_a_reason(start_server, db):

@@ -157,8 +157,8 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
         return refusal.response()
 
     @app.exception_handler(Error)
-    async def failed(_request: Request, error: Error) -> Response:
-        return Refusal.of(error).response()
+    async def failed(request: Request, error: Error) -> Response:
+        return Refusal.of(error, publishing=request.url.path.endswith("/publish")).response()
 
     @app.exception_handler(HTTPException)
     async def no_route(_request: Request, error: HTTPException) -> Response:

@@ -32,15 +32,14 @@ class Refusal(Exception):
             self.headers.append((b"www-authenticate", b"Bearer"))
 
     @classmethod
-    def of(cls, error: Error) -> "Refusal":
+    def of(cls, error: Error, publishing: bool) -> "Refusal":
         """For the routes that answer once. /events tells of a passing condition in its stream."""
         if isinstance(error, Unavailable | Unusable):
             # The reason may name hosts and roles, which are no business of a stranger's.
             _report_once(str(error), minute=int(time.monotonic() // 60))
-            detail = (
-                "the server cannot do this now, and its log says why. Try again. A write may have "
-                "gone through: an idempotency_key makes it safe to publish once more."
-            )
+            detail = "the server cannot do this now, and its log says why. Try again."
+            if publishing:
+                detail += " It may have gone through: an idempotency_key makes a repeat safe."
             refusal = cls(HTTPStatus.SERVICE_UNAVAILABLE, "unavailable", detail)
             refusal.headers.append((b"retry-after", b"1"))
             return refusal

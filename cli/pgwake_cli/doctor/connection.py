@@ -4,18 +4,12 @@ import re
 from collections.abc import Iterator
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 
-from pgwake.database import conninfo, first_line
+from pgwake.database import SPELLING, first_line, may_show_password
 from pgwake.errors import Error, quote
 from pgwake_cli.doctor.finding import Finding, fail, identifier, ok
 from pgwake_cli.doctor.session import Session
 from pgwake_cli.postgres_binaries import OLDEST_SUPPORTED
-
-_SPELLING = (
-    "Write it as postgresql://user:password@host:5432/database, with special characters "
-    "percent-encoded: @ as %40, / as %2F."
-)
 
 # A failed connect has no SQLSTATE, only words. The first that match give the advice.
 _ADVICE = {
@@ -35,22 +29,13 @@ _ADVICE = {
 
 
 def open_session(dsn: str, timeout: float, flag: str = "--dsn") -> Session | Finding:
-    """An unencoded @ or / moves part of a password into the host, the port or the database,
-    which libpq's messages repeat. So where that may have happened, they are not shown.
-    """
-    malformed = fail(f"{flag} is malformed", _SPELLING)
-    try:
-        parts = conninfo_to_dict(conninfo(dsn))
-    except Error:
-        return malformed
-    host, port, database = (str(parts.get(name, "")) for name in ("host", "port", "dbname"))
-    if re.match(r"[^/@][^/]*@", host) or not re.fullmatch(r"[\d, ]*", port):
-        return malformed
     try:
         return Session(dsn, timeout)
+    except Error:
+        return fail(f"{flag} is malformed", SPELLING)
     except (psycopg.Error, UnicodeError) as error:
-        if "@" in database:
-            return fail(f"cannot connect, and {flag} seems malformed", _SPELLING)
+        if may_show_password(dsn):
+            return fail(f"cannot connect, and {flag} seems malformed", SPELLING)
         reason = first_line(error).removeprefix("connection failed: ")
         advice = next(text for words, text in _ADVICE.items() if re.search(words, reason))
         return fail(f"cannot connect: {' '.join(reason.split())}", advice.format(flag=flag))

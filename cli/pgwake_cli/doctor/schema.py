@@ -30,7 +30,7 @@ def check_schema(session: Session) -> Iterator[Finding]:
         yield fail("this database has no pgwake schema", _MIGRATE)
         return
     if not readable(session, "schema_version"):
-        yield skip("it is installed, but only its owner can read its version")
+        yield skip("it is installed, but this role has no access to it")
         return
     known = revisions()
     rows = session.rows("SELECT version_num FROM pgwake.schema_version")

@@ -47,7 +47,7 @@ BEGIN
         EXECUTE format('GRANT USAGE ON SCHEMA pgwake TO %1$I; GRANT EXECUTE ON FUNCTION %2$s TO %1$I', role, (
             SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_catalog.pg_proc
             WHERE pronamespace = 'pgwake'::regnamespace AND proname = ANY (pgwake._functions_for(access, everywhere))));
-        EXECUTE format('GRANT SELECT ON pgwake.watched, pgwake.sources TO %I', role);
+        EXECUTE format('GRANT SELECT ON pgwake.schema_version, pgwake.watched, pgwake.sources TO %I', role);
         IF access IN ('publish', 'serve') THEN
             EXECUTE format('GRANT INSERT (attempt, chunk, queue, streams, messages, headers) ON pgwake.spark_stage TO %I', role);
         END IF;
