@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from pgwake.drafts import json_text, storable
-from pgwake.errors import Error
+from pgwake.errors import Error, quote
 from pgwake.publishing import call
 
 DRAIN_SECONDS = 10.0
@@ -50,6 +50,13 @@ def report_status(
     """Send the queue's subscribers pgwake.status, if this is news. None removes the source."""
     if isinstance(expires_in, timedelta):
         expires_in = expires_in.total_seconds()
+    if expires_in is not None and not (
+        isinstance(expires_in, int | float) and abs(expires_in) < 1e9
+    ):
+        raise Error(
+            f"a state cannot expire in {quote(str(expires_in))}. "
+            "Pass None, or up to a year as seconds or a timedelta."
+        )
     call(
         conn,
         "SELECT pgwake.report_status(CAST(%(queue)s AS text), CAST(%(source)s AS text),"

@@ -133,7 +133,7 @@ def test_an_apps_messages_reach_every_server_or_one_in_order(start, dsn, db, cal
         pgwake.send_message(session, "fail", "a private detail")
         pgwake.send_message(session, "just", [1], server="two")
     engine.dispose()
-    sql.call(db, "send_message", "end")
+    sql.call(db, "send_message", "end", server="*")
     wait_for(lambda: len(calls()) == 5)
 
     def heard(server):
@@ -176,6 +176,12 @@ def test_a_mounted_app_is_told_that_it_was_stopped(start, db, calls):
     assert closed(stream) == {"reason": "stopping", "retry": True}
     server.process.wait(20)
     assert calls() == [["last", "a"], ["cleaned", "a"], ["stop"]]
+
+
+def test_a_stopped_app_that_does_not_exit_fails_its_liveness_check(start, db):
+    server = start(kind="mounted")
+    sql.call(db, "stop_server", "*", "0")
+    wait_for(lambda: server.get("/healthz").status_code == 503)
 
 
 def test_idle_exit_waits_for_the_last_subscriber_of_any_worker(start_server, db):

@@ -77,3 +77,9 @@ def test_a_wrong_report_is_refused_with_the_fix(db):
         with pytest.raises(pgwake.Error, match=cause):
             pgwake.report_status(db, *arguments)
     pgwake.report_status(db, "default", "s0", "down")
+
+
+@pytest.mark.parametrize("expires_in", ["1 minute", float("inf"), float("nan"), 0, 1e8])
+def test_a_wrong_expiry_is_refused_with_the_fix(db, expires_in):
+    with pytest.raises(pgwake.Error, match=r"a state cannot expire in .* a year"):
+        pgwake.report_status(db, "default", "feed", "up", expires_in=expires_in)

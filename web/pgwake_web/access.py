@@ -148,7 +148,9 @@ class Access:
         if identity.expires_at is not None and identity.expires_at <= time.time():
             raise _unauthorized("the token has expired. Get a new one.")
         if self._revocations.refuses(claims.get("sub"), identity.issued_at):
-            raise _unauthorized('the token has been revoked. Get a new one, with the claim "iat".')
+            raise _unauthorized(
+                'the token has been revoked. Get one whose claim "iat" is later than that.'
+            )
         return identity
 
     async def _ask(self, authorize: Authorize, request: Request) -> Claims | None:

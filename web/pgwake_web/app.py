@@ -139,6 +139,8 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
     @app.get("/healthz")
     async def healthz() -> Response:
         hub = lifetime.hub()
+        if hub.has_stopped:
+            return _error(503, "stopped", "this server was told to stop. Restart its process.")
         if hub.stopping or hub.streamer.is_alive():
             return JSONResponse({"status": "ok"})
         return _error(503, "failed", "a thread has died. See the log, and restart the server.")

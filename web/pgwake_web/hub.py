@@ -73,6 +73,10 @@ class Hub:
     def turns_away(self) -> bool:
         return self.stopping or self._roster.state == "draining"
 
+    @property
+    def has_stopped(self) -> bool:
+        return self._finishing is not None and self._finishing.done()
+
     def accept(
         self,
         sink: Sink,
@@ -99,7 +103,7 @@ class Hub:
                 self._begin(visit, identity, as_admin)
             self._visits[sink] = visit
         except Refusal as refusal:
-            metrics.REFUSALS.labels(refusal.status.value).inc()
+            metrics.count_refusal(refusal.status)
             sink.refuse(refusal)
 
     def socket_changed(self, sink: Sink) -> None:

@@ -1,6 +1,7 @@
 """What is counted for Prometheus. No label holds a stream's or a user's name."""
 
 import time
+from http import HTTPStatus
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
@@ -70,3 +71,8 @@ def record(tally: Tally, roster: Roster, clock_offset: float, every_lag: bool) -
         roster.saw_lag(max(0, min(longest, now - min(published) / 1000)))
         for moment in published if every_lag else ():
             LAG.observe(max(0, min(longest, now - moment / 1000)))
+
+
+def count_refusal(status: HTTPStatus) -> None:
+    if status.value >= HTTPStatus.BAD_REQUEST:  # A 204 follows a stream that has finished.
+        REFUSALS.labels(status.value).inc()

@@ -40,4 +40,7 @@ class Revocations:
             try:
                 await asyncio.wait_for(self._news.wait(), _PATIENCE_SECONDS)
             except TimeoutError:
-                raise Unavailable("revoked tokens cannot be looked up in the database.") from None
+                raise Unavailable(
+                    "revoked tokens cannot be looked up: this worker has stopped, "
+                    "or has lost the database."
+                ) from None

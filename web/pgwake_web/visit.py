@@ -230,7 +230,7 @@ class Visit:
 
     def _refuse(self, refusal: Refusal) -> None:
         self._is_over = True
-        metrics.REFUSALS.labels(refusal.status.value).inc()
+        metrics.count_refusal(refusal.status)
         self.sink.refuse(refusal)
 
     def _close(self, reason: CloseReason, last_frame: bytes | None = None) -> None:

@@ -65,6 +65,7 @@ COMMENT ON FUNCTION pgwake.stop_server IS 'Has a server take no new streams, clo
 CREATE FUNCTION pgwake.send_message(name text, data jsonb DEFAULT 'null', server text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    server := nullif(server, '*');
     PERFORM pgwake._check_word('message name', name, 128), server IS NULL OR pgwake._check_server(server);
     IF octet_length(data::text) > 65536 OR data @? 'strict $.**{100}' THEN
         RAISE program_limit_exceeded USING
