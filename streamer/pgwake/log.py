@@ -78,3 +78,4 @@ class Page(NamedTuple):
     revision: int  # It rises whenever events are removed.
     removed: int | None  # The last position removed since `known_revision`.
     has_finals: bool  # Answered only where there is no cursor to go on from.
+    disconnects: int | None = None  # It changes whenever a user has been disconnected.

@@ -11,7 +11,7 @@ from pgwake.database import Connection, fetch_row_read_committed
 from pgwake.dispatch.messages import Notice
 
 # Messages are kept for two minutes. After this long without a read, some may be gone.
-_OUT_OF_TOUCH = timedelta(seconds=60)
+OUT_OF_TOUCH = timedelta(seconds=60)
 
 _Source = tuple[str, str]  # queue, name
 _State = tuple[str | None, str | None]  # state, detail
@@ -39,7 +39,7 @@ class Mailbox:
             *(self._server, self._snapshot, self._read_at),
         )
         read_at, ended = datetime.fromisoformat(read_at), time.time()
-        afresh = self._read_at is None or read_at - self._read_at > _OUT_OF_TOUCH
+        afresh = self._read_at is None or read_at - self._read_at > OUT_OF_TOUCH
         if afresh:
             revoked = conn.execute("SELECT * FROM pgwake._revocations()").fetchall()
             states = conn.execute("SELECT queue, source, state, detail FROM pgwake.sources")

@@ -1,6 +1,7 @@
 """What a worker is told to do, by the messages in pgwake.messages."""
 
 from collections.abc import Mapping
+from threading import Event
 from typing import NamedTuple, TypeAlias
 
 from pgwake.census import Wanted
@@ -35,7 +36,13 @@ class ListConnections(NamedTuple):
 
 
 class Missed(NamedTuple):
-    """The worker was out of touch for so long that joins and leaves may be lost."""
+    """The worker was out of touch for so long that messages may be lost."""
+
+
+class Confirm(NamedTuple):
+    """Say that the orders before this one have been carried out."""
+
+    done: Event
 
 
 Order: TypeAlias = (
@@ -46,4 +53,5 @@ Order: TypeAlias = (
     | AppMessage
     | ListConnections
     | Missed
+    | Confirm
 )

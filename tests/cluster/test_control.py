@@ -69,6 +69,7 @@ def test_revoking_refuses_earlier_tokens_everywhere_and_no_later_one(start, db):
 def test_a_server_that_has_not_heard_of_revocations_trusts_no_users_token(start_server, dsn, db):
     old = token(sub="7", subscribe=["a"])
     pgwake.disconnect(db, "7", revoke=True)
+    db.execute("DELETE FROM pgwake.messages")  # It was long ago.
     with db.transaction():
         db.execute("LOCK pgwake.revocations")
         server = start_server(secret=SECRET)
@@ -224,3 +225,52 @@ def test_a_wrong_order_is_refused_with_the_fix(start):
     cookie = {"Cookie": f"pgwake_token={ADMIN}"}
     assert server.request("POST", path, headers=cookie, json=body).status_code == 401
     assert server.get("/readyz").status_code == 200
+
+
+def test_an_event_published_after_a_disconnect_is_not_sent_to_that_user(start, db):
+    server = start()
+    bob = server.live("room", token=token(sub="bob"))
+    for number in range(3):
+        ada = server.live("room", token=token(sub="ada"))
+        db.execute(  # As pgwake.disconnect does, if its notification is late.
+            "INSERT INTO pgwake.messages (kind, body) VALUES ('disconnect_user', %s)",
+            ['{"user": "ada", "revoked_at": null}'],
+        )
+        sql.publish(db, "room", number)
+        assert ada.next().json == {"reason": "disconnected", "retry": True}
+        assert bob.data(1) == [number]
+
+
+def test_a_report_that_waits_for_a_lock_does_not_hold_up_a_disconnect(start, db, connect_again):
+    server = start()
+    connect_again().execute("LOCK pgwake.watches IN SHARE MODE")  # As REINDEX does.
+    ada = server.live("room", token=token(sub="ada"))
+    wait_for(lambda: sql.value(db, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    pgwake.disconnect(db, "ada")
+    assert closed(ada)["reason"] == "disconnected"
+
+
+def test_a_worker_that_may_have_missed_a_disconnect_closes_its_streams(start, db):
+    ada = start().live("room", token=token(sub="ada"))
+    db.execute(  # Its next look at its messages seems to come two minutes after the last.
+        """ALTER FUNCTION pgwake._messages SET SCHEMA public;
+        CREATE FUNCTION pgwake._messages(text, pg_snapshot, timestamptz)
+        RETURNS TABLE (snapshot pg_snapshot, read_at timestamptz, messages text) LANGUAGE sql AS $$
+            SELECT snapshot, read_at + '2 minutes', messages FROM public._messages($1, $2, $3) $$;
+        NOTIFY "pgwake.messages" """
+    )
+    assert closed(ada) == {"reason": "unavailable", "retry": True}
+
+
+def test_messages_that_cannot_be_handled_are_dropped_and_lose_no_order(start, db, calls):
+    server = start(kind="mounted", env=calls.env, **named(on_message="message"))
+    ada = server.live("room", token=token(sub="ada"))
+    calls.hold("message")
+    db.execute(
+        """SELECT pgwake.send_message('long number', '1e5000');
+        SELECT pgwake.send_message('large', to_jsonb(repeat('x', 60000)))
+        FROM generate_series(1, 600);
+        SELECT pgwake.disconnect('ada')"""
+    )
+    assert closed(ada)["reason"] == "disconnected"
+    wait_for(lambda: "too long for Python" in server.log and "32 MiB behind" in server.log)

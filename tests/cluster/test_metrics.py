@@ -4,9 +4,11 @@ import os
 import signal
 import time
 
+from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 import pgwake
+from pgwake_web import create_app
 from tests.support import sql
 from tests.support.tokens import token
 from tests.support.waiting import wait_for
@@ -127,3 +129,10 @@ def test_a_locked_queue_does_not_hide_the_other_metrics(start, db):
         found = scrape(server)
     assert (found["workers"], "queue_waiting_events default" in found) == (1, False)
     reaches(server, queue_waiting_events__default=0)
+
+
+def test_an_apps_test_client_can_ask_twice(dsn):
+    client = TestClient(create_app(dsn))  # Each of its requests has an event loop of its own.
+    answers = [client.get("/metrics") for _ in range(2)]
+    with client:  # The end of its lifespan stops the threads.
+        assert ['waiting_events{queue="default"} 0' in each.text for each in answers] == [True] * 2

@@ -1,6 +1,7 @@
 """Presence is the same on every server, and outlives none of them."""
 
 import signal
+from functools import partial
 
 import pytest
 
@@ -190,3 +191,29 @@ def test_a_client_with_a_full_socket_still_hears_of_joins_and_leaves(start, db):
             numbers.append(frame.json[0])
             position = int(frame.id.split(".")[2])
     assert numbers == list(range(600))
+
+
+def test_a_member_that_was_off_the_list_for_a_moment_joins_again(start, db):
+    ada = join(start(), "room", "ada")
+    assert changes(ada, 1) == [("join", "room", "ada")]
+    with db.transaction():
+        db.execute("UPDATE pgwake.workers SET seen_at = seen_at - interval '20 seconds'")
+        assert sql.column(db, "SELECT user_id FROM pgwake.presence") == []
+    assert changes(ada, 1) == [("join", "room", "ada")]
+
+
+def test_a_client_too_far_behind_on_joins_is_closed_and_misses_no_event(start, db):
+    server = start(stall_timeout=120)
+    slow = server.open("r*", presence="true", receive_buffer=4096)
+    slow.until("pgwake.join")
+    sql.publish(db, "room", *([number, "x" * 50_000] for number in range(200)))
+    listing = partial(server.get, "/admin/api/connections", token=token(admin=True))
+    wait_for(lambda: listing().json()["connections"][0]["lag"])
+    for number in range(101):
+        join(server, [f"r{number}-{each}" for each in range(100)])
+    wait_for(lambda: 'closes_total{reason="lagging"} 1' in server.get("/metrics").text)
+    *before, close = slow.until("pgwake.close")
+    assert close.json == {"reason": "lagging", "retry": True}
+    numbers = [frame.json[0] for frame in before if not frame.is_control]
+    numbers += [each[0] for each in server.open("r*", last_event_id=close.id).ready()]
+    assert numbers == list(range(200))

@@ -1,10 +1,14 @@
 """Lists, views and logs."""
 
 import json
+import logging
+import shutil
 import signal
 import subprocess
+from contextlib import closing
 
 import pgwake
+from pgwake_web.logs import RotatedFile, TextLine
 from tests.schema.roles import login_role
 from tests.support import sql
 from tests.support.servers import PGWAKE, clean_environment, free_port
@@ -170,3 +174,15 @@ def test_wrong_settings_are_refused_with_the_fix(dsn, tmp_path):
         env = clean_environment(COLUMNS=500)
         done = subprocess.run(command, capture_output=True, text=True, env=env)
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_a_log_file_that_is_gone_fails_no_caller_and_is_opened_again(tmp_path, capsys):
+    (folder := tmp_path / "logs").mkdir()
+    with closing(RotatedFile(folder / "log")) as handler:
+        handler.setFormatter(TextLine())
+        shutil.rmtree(folder)
+        handler.emit(logging.makeLogRecord({"msg": "one\n\x1b[2J\u2028line"}))
+        folder.mkdir()
+        handler.emit(logging.makeLogRecord({"msg": "back"}))
+    assert capsys.readouterr().err.endswith(" one\\n\\x1b[2J\\u2028line\n")
+    assert (folder / "log").read_text().endswith(" back\n")

@@ -83,3 +83,20 @@ def test_a_wrong_report_is_refused_with_the_fix(db):
 def test_a_wrong_expiry_is_refused_with_the_fix(db, expires_in):
     with pytest.raises(pgwake.Error, match=r"a state cannot expire in .* a year"):
         pgwake.report_status(db, "default", "feed", "up", expires_in=expires_in)
+
+
+def test_a_source_that_reports_again_before_the_sweep_is_up(start, db):
+    pgwake.report_status(db, "default", "job", "up", expires_in=0.001)
+    stream = start().live("room")
+    assert stream.until("pgwake.status")[-1].json["state"] == "down"
+    pgwake.report_status(db, "default", "job", "up", expires_in=3600)
+    assert stream.until("pgwake.status")[-1].json["state"] == "up"
+
+
+def test_repeating_a_state_waits_for_nobody(db, connect_again):
+    pgwake.report_status(db, "default", "job", "up")
+    one, two = connect_again(), connect_again()
+    pgwake.report_status(one, "default", "job", "up")
+    two.execute("SET lock_timeout = '1s'")
+    pgwake.report_status(two, "default", "job", "up")
+    assert sql.value(db, "SELECT count(*) FROM pgwake.messages") == 1

@@ -92,6 +92,7 @@ async def disconnected(connection):
 
 
 def message(name, data):
+    _wait_while_held("message")
     if name == "fail":
         raise ValueError(data)
     _record("message", name, data, os.getpid())

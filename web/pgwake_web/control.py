@@ -21,6 +21,8 @@ from pgwake_web.visitors import Visitors
 logger = logging.getLogger("pgwake")
 
 _DRAIN_STEP_SECONDS = 0.05
+_UNHANDLED_BYTES = 32 << 20
+_MESSAGE_OVERHEAD = 1000  # Its task.
 
 
 class Control:
@@ -40,6 +42,7 @@ class Control:
         self.revocations = Revocations()
         self.caller = Caller(threads=2)
         self._in_turn = asyncio.Lock()
+        self._unhandled = 0
         self._draining: asyncio.Task[None] | None = None
         self._drained_at = float("inf")
 
@@ -59,13 +62,14 @@ class Control:
                     for visit in [each for each in visits if each.connection_id == connection]:
                         visit.end(CloseReason.DISCONNECTED)
                 case orders.Missed():
-                    for visit in [each for each in visits if each.request.subscription.presence]:
+                    for visit in list(visits):
                         visit.end(CloseReason.UNAVAILABLE)
+                case orders.Confirm(done):
+                    done.set()
                 case orders.StopServer(drain):
                     self.drain(drain)
                 case orders.AppMessage(name, data):
-                    if self._settings.on_message:
-                        self.caller.start(self._hand_on(name, json.loads(data)))
+                    self._queue_message(name, data)
                 case orders.ListConnections(question, wanted):
                     sinks = self._visitors.matching(wanted)
                     reply = partial(self._reply, question, len(sinks))
@@ -93,9 +97,23 @@ class Control:
             await asyncio.sleep(min(left, _DRAIN_STEP_SECONDS))
         self._stop()
 
-    async def _hand_on(self, name: str, data: object) -> None:
+    def _queue_message(self, name: str, text: str) -> None:
+        size = len(text) + _MESSAGE_OVERHEAD
+        if self._unhandled + size > _UNHANDLED_BYTES:
+            self.caller.report("on_message is 32 MiB behind, so messages are being dropped")
+        elif self._settings.on_message:
+            self._unhandled += size
+            self.caller.start(self._hand_on(name, text, size))
+
+    async def _hand_on(self, name: str, text: str, size: int) -> None:
         async with self._in_turn:
-            await self.caller.call("on_message", self._settings.on_message, name, data)
+            self._unhandled -= size
+            try:
+                data = json.loads(text)
+            except ValueError:
+                self.caller.report("a message was dropped: it holds a number too long for Python")
+            else:
+                await self.caller.call("on_message", self._settings.on_message, name, data)
 
     def _reply(self, question: str, total: int, standings: dict[Sink, Standing]) -> None:
         body = self._visitors.describe(self._roster.server, total, standings)

@@ -52,7 +52,7 @@ class Caller:
         # In a task of its own: a hook that awaits a task it has cancelled raises CancelledError.
         task = self.start(self._run(name, hook, arguments))
         if not (await asyncio.wait([task], timeout=SLOW_SECONDS))[0]:
-            self._report(f"the hook {name} takes over {SLOW_SECONDS} s")
+            self.report(f"the hook {name} takes over {SLOW_SECONDS} s")
             await asyncio.wait([task])
 
     async def _run(self, name: str, hook: Hook, arguments: tuple[object, ...]) -> None:
@@ -63,13 +63,14 @@ class Caller:
                 async with self._threads:
                     result, error = await asyncio.wrap_future(_in_a_thread(hook, arguments))
                 if error is not None:
-                    self._report(f"the hook {name} {raised(error)}")
+                    self.report(f"the hook {name} {raised(error)}")
             if inspect.iscoroutine(result):
                 await result
         except (Exception, SystemExit) as error:
-            self._report(f"the hook {name} {raised(error)}")
+            self.report(f"the hook {name} {raised(error)}")
 
-    def _report(self, fault: str) -> None:
+    def report(self, fault: str) -> None:
+        """Log it, once."""
         if fault not in self._reported:
             self._reported.add(fault)
             logger.error("%s", fault)

@@ -3,8 +3,11 @@
 import json
 import logging
 import re
+import sys
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
+from logging.handlers import WatchedFileHandler
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,8 +34,8 @@ class Logs(NamedTuple):
     def config(self) -> dict[str, Any]:
         """For logging.config.dictConfig, which each worker calls."""
         handler: dict[str, Any] = {"class": "logging.StreamHandler"}
-        if self.file is not None:  # This one opens the file again once it has been rotated.
-            handler = {"class": "logging.handlers.WatchedFileHandler", "filename": str(self.file)}
+        if self.file is not None:
+            handler = {"()": RotatedFile, "filename": str(self.file)}
             handler |= {"encoding": "utf-8", "errors": "backslashreplace"}
         level = self.level.upper()
         return {
@@ -43,6 +46,17 @@ class Logs(NamedTuple):
             "root": {"handlers": ["only"], "level": "ERROR" if level == "ERROR" else "WARNING"},
             "loggers": {"pgwake": {"level": level}},
         }
+
+
+class RotatedFile(WatchedFileHandler):
+    """Opens the file again once it has been rotated. Until it can, lines go to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            super().emit(record)
+        except OSError:
+            with suppress(OSError):
+                print(self.format(record), file=sys.stderr)
 
 
 class TextLine(logging.Formatter):

@@ -47,8 +47,10 @@ class Scrapes:
     async def _queues(self, lane: Lane) -> list[views.Row]:
         """None while the database does not answer. The other metrics matter most just then."""
         reading = self._reading
-        if reading is None or (
-            reading.done() and time.monotonic() > self._read_at + _CACHE_SECONDS
+        if (
+            reading is None
+            or reading.get_loop() is not asyncio.get_running_loop()
+            or (reading.done() and time.monotonic() > self._read_at + _CACHE_SECONDS)
         ):
             reading = self._reading = asyncio.ensure_future(self._read(lane))
         await asyncio.wait([reading], timeout=_PATIENCE_SECONDS)

@@ -26,8 +26,14 @@ class Readers:
     """
 
     def __init__(
-        self, dsn: str, size: int, read_limit: int, done: Callable[[ReadDone | EndedFound], None]
+        self,
+        dsn: str,
+        size: int,
+        read_limit: int,
+        obey_first: Callable[[int | None], None],
+        done: Callable[[ReadDone | EndedFound], None],
     ) -> None:
+        self._obey_first = obey_first
         self._dsn = dsn
         self._read_limit = read_limit
         self._done = done
@@ -72,6 +78,7 @@ class Readers:
     def _read(self, request: LogRead, link: Link) -> None:
         try:
             page = link.call(queries.read_page, request.read, self._read_limit)
+            self._obey_first(page.disconnects)
         except Error as error:
             self._done(ReadDone(request, error))
         else:

@@ -12,9 +12,9 @@ from typing import Any
 
 from pgwake.database import fetch_row_read_committed
 from pgwake.dispatch.messages import Notices
-from pgwake.errors import Error
-from pgwake.mailbox import Mailbox
-from pgwake.orders import Order
+from pgwake.errors import Error, Unavailable
+from pgwake.mailbox import OUT_OF_TOUCH, Mailbox
+from pgwake.orders import Confirm, Missed, Order
 from pgwake.roster import Roster
 from pgwake.threads.link import Link
 
@@ -25,6 +25,7 @@ HEARTBEAT_SECONDS = 3.0
 RETRY_SECONDS = 0.5
 # After an outage every worker looks dead. This is their time to report before any is retired.
 GRACE_SECONDS = 5.0
+OBEY_SECONDS = 3.0
 
 
 class Reporter:
@@ -53,6 +54,10 @@ class Reporter:
         self._reported: dict[str, Any] = {}
         self._reported_at = self._read_at = -math.inf
         self._nudged = False
+        self._confirm: threading.Event | None = None  # For the next read of messages.
+        self._confirm_lock = threading.Lock()
+        self._obeyed: int | None = None
+        self._in_touch_until = math.inf
         self._sweep_due = time.monotonic() + GRACE_SECONDS
         self.stopped: Future[None] = Future()
 
@@ -60,6 +65,20 @@ class Reporter:
         """A message may be waiting."""
         self._nudged = True
         self._bell.set()
+
+    def obey_first(self, disconnects: int | None) -> None:
+        """Block until the disconnects that a page's snapshot saw have been carried out.
+
+        So a user is never sent an event that was published after they were disconnected.
+        """
+        if disconnects == self._obeyed and time.monotonic() < self._in_touch_until:
+            return
+        with self._confirm_lock:
+            done = self._confirm = self._confirm or threading.Event()
+        self.nudge()
+        if not done.wait(OBEY_SECONDS):
+            raise Unavailable("the worker has not read its messages.")
+        self._obeyed = disconnects
 
     def set_listening(self, listening: bool) -> None:
         self.listening = listening
@@ -98,7 +117,7 @@ class Reporter:
             self.stopped.set_result(None)
 
     def _take_turn(self) -> float:
-        """Do what is due, and return when more will be. Messages never wait for a report."""
+        """Do what is due, and return when more will be."""
         if time.monotonic() >= self._read_due():
             self._read()
         while self._replies:
@@ -134,11 +153,17 @@ class Reporter:
 
     def _read(self) -> None:
         self._nudged, self._read_at = False, -math.inf
+        with self._confirm_lock:
+            done, self._confirm = self._confirm, None
+        began = time.monotonic()
         mail = self._link.call(self.mailbox.read)
         self._read_at = time.monotonic()
         if mail.notices:
             self._tell(Notices(mail.notices))
-        self._obey(mail.orders)
+        if Missed() in mail.orders:
+            self._obeyed = 0  # No page has this, so the next one waits for these orders.
+        self._in_touch_until = began + OUT_OF_TOUCH.total_seconds()
+        self._obey([*mail.orders, Confirm(done)] if done else mail.orders)
 
     def _report(self) -> None:
         self._reported = self._counts()

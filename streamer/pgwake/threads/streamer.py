@@ -53,7 +53,9 @@ class Streamer:
         self.sequencer = Sequencer(dsn, poll_interval, self.tell)
         self.reporter = Reporter(dsn, poll_interval, roster, self.tell, obey)
         self._listener = Listener(dsn, listen_dsn, self.sequencer, self.reporter, self.tell)
-        self.readers = Readers(dsn, pool_size, tuning.read_limit, self.tell)
+        self.readers = Readers(
+            dsn, pool_size, tuning.read_limit, self.reporter.obey_first, self.tell
+        )
         self._trimmer = Trimmer(dsn)
         jobs: list[tuple[str, Callable[[], None]]] = [
             ("dispatcher", self._dispatch),

@@ -62,12 +62,13 @@ COMMENT ON FUNCTION pgwake._has_finals IS 'Whether any stream in the log has had
 --   oldest, head  both ends of the log
 --   revision      the log's; and "removed", the last position lost since the known revision
 --   has_finals    only if there is no cursor to go on from
+--   disconnects   changes whenever pgwake.disconnect has committed, so that a server obeys that first
 CREATE FUNCTION pgwake._read(
     queue text, at_epoch text, after bigint, at_mark bigint, until bigint, streams text[], prefixes text[],
     reverse boolean, forgiven bigint, known_revision bigint, max_events int, max_bytes int
 ) RETURNS SETOF pgwake._entry
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET lock_timeout = '1s' SET enable_sort = off SET jit = off AS $$
+SET lock_timeout = '1s' SET enable_sort = off SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     log pgwake._extent := pgwake._extent_of(CASE WHEN pgwake._require('read', queue) THEN queue END);
     -- A prefix is matched by scanning, so each page examines only so many positions.
@@ -133,6 +134,7 @@ BEGIN
         'problem', problem, 'reached', concat_ws('.', queue, log.epoch, reached, to_hex(reached_mark)),
         'oldest', pgwake._cursor(queue, log.epoch, log.oldest, log.oldest_mark),
         'head', pgwake._cursor(queue, log.epoch, log.head, log.head_mark), 'revision', log.revision, 'removed', removed,
+        'disconnects', (SELECT bit_xor(hashint8extended(m.id, 0)) FROM pgwake.messages AS m WHERE m.kind = 'disconnect_user'),
         'has_finals', (after IS NULL OR problem IS NOT NULL) AND NOT reverse AND pgwake._has_finals(queue));
     RETURN NEXT entry;
 END $$;

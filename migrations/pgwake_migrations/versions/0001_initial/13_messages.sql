@@ -14,6 +14,7 @@ CREATE TABLE pgwake.messages (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = false);
 CREATE INDEX messages_by_xid ON pgwake.messages (xid);
 CREATE INDEX messages_by_time ON pgwake.messages (sent_at);
+CREATE INDEX messages_that_disconnect ON pgwake.messages (id) WHERE kind = 'disconnect_user';
 COMMENT ON TABLE pgwake.messages IS 'The last few minutes'' messages to servers: disconnects, joins and leaves, sources'' states, and an app''s own.';
 COMMENT ON COLUMN pgwake.messages.server IS 'If set, only this server is meant.';
 COMMENT ON COLUMN pgwake.messages.queue IS 'If set, only the servers of this queue may read it.';

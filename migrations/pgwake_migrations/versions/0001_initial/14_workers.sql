@@ -93,13 +93,14 @@ COMMENT ON FUNCTION pgwake._announce IS 'Tells the servers that these members ha
 -- report, and are refused if the database has lost that one. The worker then starts afresh, by
 -- giving all the connections that are "present".
 CREATE FUNCTION pgwake._report(worker text, number bigint, vitals jsonb, watches jsonb, joined jsonb, departed jsonb, present jsonb)
-RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     changed pgwake.members[];
+    was pgwake.workers;
 BEGIN
-    PERFORM FROM pgwake.workers AS w WHERE w.worker = worker AND w.report >= number - 1 FOR NO KEY UPDATE;
-    IF NOT FOUND AND present IS NULL THEN
+    SELECT * INTO was FROM pgwake.workers AS w WHERE w.worker = worker FOR NO KEY UPDATE;
+    IF (was.report >= number - 1) IS NOT TRUE AND present IS NULL THEN
         RETURN false;
     END IF;
     INSERT INTO pgwake.workers
@@ -130,6 +131,10 @@ BEGIN
         SELECT array_agg(m) INTO changed FROM gone;
         PERFORM pgwake._announce('leave', changed);
     END IF;
+    -- Its members have been missing from the list, though nobody has said that they left.
+    IF was.seen_at <= clock_timestamp() - interval '15 seconds' THEN
+        PERFORM pgwake._announce('join', ARRAY(SELECT m FROM pgwake.members AS m WHERE m.worker = worker));
+    END IF;
     IF joined <> '[]' THEN
         WITH come AS (
             INSERT INTO pgwake.members AS m
@@ -142,7 +147,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._report IS 'Records a worker''s report. Returns false if it has to start afresh.';
 
-CREATE FUNCTION pgwake._retire(worker text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION pgwake._retire(worker text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
 #variable_conflict use_variable
 BEGIN
     PERFORM FROM pgwake.workers AS w WHERE w.worker = worker FOR UPDATE;
@@ -152,7 +158,8 @@ END $$;
 COMMENT ON FUNCTION pgwake._retire IS 'Forgets a worker that is stopping or dead. Its members leave.';
 
 -- Every worker calls this now and then. It waits for no row, and leaves the work to another who is at it.
-CREATE FUNCTION pgwake._sweep() RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+CREATE FUNCTION pgwake._sweep() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' SET jit = off AS $$
 DECLARE
     silent record;
 BEGIN

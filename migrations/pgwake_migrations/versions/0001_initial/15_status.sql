@@ -32,6 +32,12 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('a state cannot expire in %s', pgwake._quote(expires_in::text)), HINT = 'Pass NULL, or a positive interval of up to a year.';
     END IF;
+    IF expires_in IS NULL AND EXISTS (
+        SELECT FROM pgwake.source_states AS s
+        WHERE s.queue = queue AND s.source = source AND (s.state, s.detail, s.expires_at) IS NOT DISTINCT FROM (state, detail, NULL)
+    ) THEN
+        RETURN;
+    END IF;
     -- Reports of one source take turns, so that the last message is of the state that stays.
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('status ' || source, queue));
     SELECT * INTO was FROM pgwake.source_states AS s WHERE s.queue = queue AND s.source = source FOR UPDATE;
@@ -47,7 +53,7 @@ BEGIN
             state = excluded.state, detail = excluded.detail, expires_at = excluded.expires_at,
             changed_at = CASE WHEN s.state = excluded.state THEN s.changed_at ELSE excluded.changed_at END;
     END IF;
-    IF (was.state, was.detail) IS DISTINCT FROM (state, detail) THEN
+    IF (was.state, was.detail) IS DISTINCT FROM (state, detail) OR was.expires_at < clock_timestamp() THEN
         PERFORM pgwake._post_state(queue, source, state, detail);
     END IF;
 END $$;
