@@ -11,7 +11,7 @@ help:
 	@echo "make demo           replay a year of flights through Spark to a live page"
 	@echo "make test           lint, check types and imports, and run the tests"
 	@echo "make lint           the same without the tests"
-	@echo "make bench          measure latency and fan-out"
+	@echo "make bench          measure latency, fan-out and Spark"
 	@echo "make compose-check  validate docker-compose.yml"
 
 demo:
@@ -31,7 +31,7 @@ lint:
 	.venv/bin/lint-imports
 
 bench:
-	@$(SETUP) postgres cc nchan
+	@$(SETUP) postgres cc nchan java jdbc
 	$(RUN) .venv/bin/python -m benchmarks $(ARGS)
 
 compose-check:

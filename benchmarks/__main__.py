@@ -18,12 +18,12 @@ from rich.console import Console
 from rich.table import Table
 
 import pgwake
-from benchmarks import fanout, latency, servers, subscription
+from benchmarks import fanout, latency, servers, spark, subscription
 from pgwake.database import connect, fetch_row
 from pgwake_cli.cluster import Cluster
 from pgwake_cli.migrate import migrate
 
-Result = TypeVar("Result", fanout.Fanout, latency.Latency, subscription.Replay)
+Result = TypeVar("Result", bound=tuple[float, ...])
 Targets = dict[str, bool]  # Each as it came out, and whether that meets it.
 
 console = Console(width=110, highlight=False)
@@ -137,14 +137,70 @@ def run_fanout(dsn: str, folder: Path, rounds: int, connections: int) -> Targets
     }
 
 
+def run_spark(dsn: str, rounds: int) -> Targets:
+    rows, few = 1_000_000, 300_000
+    with servers.pgwake_server(dsn) as server, spark.session(dsn, server) as jobs:
+
+        def writes(count: int) -> dict[str, Callable[[], spark.Load | spark.Seconds]]:
+            return {
+                "JDBC, bare table": partial(jobs.insert, "bare", count),
+                "JDBC, the log's indexes": partial(jobs.insert, "indexed", count),
+                "pgwake": partial(jobs.load, count),
+            }
+
+        reads = {
+            "pgwake": partial(jobs.read, rows),
+            "JDBC, the same columns": partial(jobs.select, rows, same_columns=True),
+            "JDBC, no cursor and tags as text": partial(jobs.select, rows, same_columns=False),
+        }
+        medians(1, writes(rows))  # Until the JVM has compiled them.
+        (bare,), (indexed,), load = medians(rounds, writes(rows)).values()
+        jobs.vacuum()
+        medians(1, reads)
+        read = medians(rounds, reads)
+        grown = medians(rounds, {f"{n:,} rows": partial(jobs.growth, n) for n in (few, 10 * few)})
+
+    written = {
+        "pgwake, until the job has committed": [load.committed],
+        "pgwake, until all are in the log": [load.in_the_log],
+        "JDBC, bare table": [bare],
+        "JDBC, the log's indexes": [indexed],
+    }
+    show(f"Spark writes {rows:,} rows", ["seconds"], written)
+    show(f"Spark reads {rows:,} rows", ["seconds"], read)
+    show("Spark with ten times the rows", ["write s", "read s", "Python MB", "backend MB"], grown)
+    (ours,), (jdbc,), _ = read.values()
+    ratios = {
+        "the job commits {:.2f} times as fast as JDBC": (bare / load.committed, 1.2),
+        "the log is whole {:.2f} times as fast as JDBC": (indexed / load.in_the_log, 0.75),
+        "the reader is {:.2f} times as fast as JDBC": (jdbc / ours, 1),
+    }
+    small, large = grown.values()
+    write, scan, python, backend = (
+        after / before for before, after in zip(small, large, strict=True)
+    )
+    limits = {
+        "ten times the rows take {:.1f} times as long": (max(write, scan), 12),
+        "ten times the rows take {:.2f} times the memory": (max(python, backend), 1.25),
+        "meanwhile another queue's p99 is {:.0f} ms": (load.others_p99_ms, 250),
+    }
+    return {
+        **{f"{text.format(it)} (at least {low})": it >= low for text, (it, low) in ratios.items()},
+        **{f"{text.format(it)} (at most {top})": it <= top for text, (it, top) in limits.items()},
+    }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", choices=["latency", "fanout", "subscription"])
+    parser.add_argument("--only", choices=["latency", "fanout", "subscription", "spark"])
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, 21), metavar="N")
     parser.add_argument("--connections", type=int, default=10_000)
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as name, Cluster(Path(name)).running() as dsn:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Cluster(Path(name), servers.free_port()).running() as dsn,
+    ):
         migrate(dsn)
         with connect(dsn) as conn:
             (version,) = fetch_row(conn, "SHOW server_version")
@@ -157,6 +213,7 @@ def main() -> int:
             "latency": partial(run_latency, dsn, options.rounds),
             "fanout": partial(run_fanout, dsn, Path(name), options.rounds, options.connections),
             "subscription": partial(run_subscription, dsn, options.rounds),
+            "spark": partial(run_spark, dsn, options.rounds),
         }.items():
             if options.only in (None, part):
                 targets |= run()

@@ -33,7 +33,7 @@ class Server(NamedTuple):
 
 @contextmanager
 def pgwake_server(dsn: str) -> Iterator[Server]:
-    port = _free_port()
+    port = free_port()
     command = [sys.executable, "-m", "pgwake_cli", "serve", f"--port={port}", f"--dsn={dsn}"]
     with _running([*command, "--public=*"], port) as process, connect(dsn) as conn:
         yield Server(port, process, lambda text: pgwake.publish_text(conn, STREAM, text))
@@ -41,7 +41,7 @@ def pgwake_server(dsn: str) -> Iterator[Server]:
 
 @contextmanager
 def starlette_server() -> Iterator[Server]:
-    port = _free_port()
+    port = free_port()
     command = [sys.executable, "-m", "uvicorn", "benchmarks.starlette_peer:app", f"--port={port}"]
     command += ["--loop=uvloop", "--http=httptools", "--backlog=4096", "--log-level=error"]
     command += ["--no-access-log", "--no-proxy-headers", "--timeout-keep-alive=600"]
@@ -55,7 +55,7 @@ def nchan_server() -> Iterator[Server]:
     module = next(Path("/usr").glob("lib*/nginx/modules/ngx_nchan_module.so"), None)
     if nginx is None or module is None:
         raise pgwake.Error("Nchan was not found: apt-get install nginx-light libnginx-mod-nchan")
-    port, files = _free_port(), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    port, files = free_port(), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     config = Template((HERE / "nchan.conf").read_text())
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "nginx.conf").write_text(
@@ -66,7 +66,7 @@ def nchan_server() -> Iterator[Server]:
             yield Server(port, process, publish)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as sock:
         return int(sock.getsockname()[1])
 

@@ -32,7 +32,9 @@ def default_folder() -> Path:
 
 
 class Cluster:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tcp_port: int | None = None) -> None:
+        """With `tcp_port`, a new cluster also takes passwords on loopback: JDBC needs that."""
+        self._port, self._takes_tcp = tcp_port or 5432, tcp_port is not None
         self.folder = folder.absolute()
         # The server's account owns this folder. The one above it is the user's alone.
         self._home = self.folder / "postgres" / "server"
@@ -43,7 +45,7 @@ class Cluster:
     @property
     def dsn(self) -> str:
         sockets = quote(str((self._home / "socket").resolve()))
-        return f"postgresql:///postgres?host={sockets}&port=5432&user=pgwake"
+        return f"postgresql:///postgres?host={sockets}&port={self._port}&user=pgwake"
 
     @contextmanager
     def running(self) -> Iterator[str]:
@@ -80,7 +82,8 @@ class Cluster:
         sockets = self._make_socket_folder()
         self._process = server = self._spawn(
             binaries / "postgres",
-            *("-D", "{home}/data", "-p", "5432", "-c", "listen_addresses="),
+            *("-D", "{home}/data", "-p", str(self._port)),
+            *("-c", f"listen_addresses={'127.0.0.1' if self._takes_tcp else ''}"),
             *("-c", f'unix_socket_directories="{sockets}"'),
         )
         deadline = time.monotonic() + _PATIENCE
@@ -118,7 +121,8 @@ class Cluster:
         self._process = initdb = self._spawn(
             find_binaries() / "initdb",
             *("-D", "{home}/new", "--username=pgwake", "--encoding=UTF8", "--locale=C"),
-            *("--auth-local=trust", "--auth-host=reject"),
+            "--auth-local=trust",
+            f"--auth-host={'scram-sha-256' if self._takes_tcp else 'reject'}",
         )
         if initdb.wait() != 0:
             raise self._failure("be created")

@@ -156,6 +156,11 @@ PROGRAMS = {
     ),
     "cc": Program("a C compiler", _cc, {"apt-get": "gcc libc6-dev", "dnf": "gcc"}),
     "nchan": Program("nginx with Nchan", _nchan, {"apt-get": "nginx-light libnginx-mod-nchan"}),
+    "jdbc": Program(
+        "PostgreSQL's JDBC driver",
+        lambda _: {} if Path("/usr/share/java/postgresql.jar").exists() else None,
+        {"apt-get": "libpostgresql-jdbc-java"},
+    ),
     "compose": Program(
         "Docker Compose",
         _compose,

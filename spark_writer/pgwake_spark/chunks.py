@@ -1,4 +1,4 @@
-"""Events as rows of pgwake.spark_stage, in COPY's binary format.
+"""Events as calls of pgwake._spark_stage, whose arrays are sent in PostgreSQL's binary format.
 
 In that format each element of an array carries its own length. So nothing needs escaping, and
 PostgreSQL parses each message by itself: no message can run into its neighbour.
@@ -6,73 +6,115 @@ PostgreSQL parses each message by itself: no message can run into its neighbour.
 
 import struct
 from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from psycopg.adapt import Dumper
+from psycopg.postgres import types
+from psycopg.pq import Format
 
+from pgwake.database import Connection
 from pgwake_spark.texts import offsets_and_bytes
-
-COPY = (
-    "COPY pgwake.spark_stage (attempt, chunk, queue, streams, messages, headers) "
-    "FROM STDIN (FORMAT binary)"
-)
-HEADER = b"PGCOPY\n\xff\r\n\0" + struct.pack("!ii", 0, 0)
-TRAILER = struct.pack("!h", -1)
 
 # The sequencer moves a chunk in one step, and other queues wait for that step.
 MAX_EVENTS = 1000
 MAX_BYTES = 2_000_000
 
 _BYTES = pa.large_binary()
-_TEXT_OID = 25
-_JSONB_OID = 3802
-_JSONB_VERSION = b"\x01"
+_TEXT = types["text"]
 
 
-def rows(
-    attempt: UUID, first: int, queue: str, streams: pa.Array, messages: pa.Array, headers: pa.Array
-) -> Iterator[bytes]:
-    """The events, in order, as chunks numbered from `first`."""
-    columns = (
-        _Elements(streams, _TEXT_OID),
-        _Elements(messages, _JSONB_OID, _JSONB_VERSION),
-        _Elements(headers, _JSONB_OID, _JSONB_VERSION),
-    )
-    bytes_before = np.sum([column.offsets for column in columns], axis=0)
-    start, number = 0, first
-    while start < len(streams):
-        fits = int(np.searchsorted(bytes_before, bytes_before[start] + MAX_BYTES, "right")) - 1
+class _TextArray(NamedTuple):
+    encoded: bytes
+
+
+class _TextArrayDumper(Dumper):
+    format = Format.BINARY
+    oid = _TEXT.array_oid
+
+    def dump(self, array: _TextArray) -> bytes:
+        return array.encoded
+
+
+def stage(
+    conn: Connection,
+    queue: str,
+    attempt: UUID,
+    first: int,
+    streams: pa.Array,
+    messages: pa.Array,
+    headers: pa.Array,
+) -> int:
+    """Stage the events, in order, as chunks numbered from `first`. Returns the next number.
+
+    `headers` has a value for each event, or one for them all.
+    """
+    names, texts, number = _Elements(streams), _Elements(messages), first
+    shared = _kinds(headers) if len(headers) == 1 else None
+    doubtful = _has_long_exponent(messages)
+    with conn.cursor() as cursor:
+        cursor.adapters.register_dumper(_TextArray, _TextArrayDumper)
+        for start, end in _cuts(streams, messages, headers):
+            cursor.execute(
+                "SELECT pgwake._spark_stage(%s, %s, %s, %b, %b, %b, %s::smallint[], %s)",
+                (
+                    *(queue, attempt, number, names.array(start, end), texts.array(start, end)),
+                    *(shared or _kinds(headers[start:end])),
+                    doubtful,
+                ),
+            )
+            number += 1
+    return number
+
+
+def _kinds(headers: pa.Array) -> tuple[_TextArray, str | None]:
+    """The different headers, so that each is parsed and checked once, and which each event has."""
+    encoded = headers.dictionary_encode(null_encoding="encode")
+    kinds = _Elements(encoded.dictionary).array(0, len(encoded.dictionary))
+    if len(encoded.dictionary) == 1:
+        return kinds, None
+    return kinds, f"{{{','.join(str(index + 1) for index in encoded.indices.to_pylist())}}}"
+
+
+def _has_long_exponent(messages: pa.Array) -> bool:
+    """Whether a short message may be over the limit once PostgreSQL has written its numbers out."""
+    _, content = offsets_and_bytes(messages)
+    buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int64)), pa.py_buffer(content)]
+    whole = pa.Array.from_buffers(_BYTES, 1, buffers)
+    return bool(pc.match_substring_regex(whole, r"[eE][+-]?[0-9]{4,}[\]},\s]")[0].as_py())
+
+
+def _cuts(*columns: pa.Array) -> Iterator[tuple[int, int]]:
+    sizes = reduce(np.add, (np.diff(offsets_and_bytes(column)[0]) for column in columns))
+    before = np.concatenate(([0], np.cumsum(sizes)))
+    start = 0
+    while start < len(before) - 1:
+        fits = int(np.searchsorted(before, before[start] + MAX_BYTES, "right")) - 1
         end = min(max(fits, start + 1), start + MAX_EVENTS)
-        fields = [attempt.bytes, struct.pack("!i", number), queue.encode()]
-        fields += [column.array(start, end) for column in columns]
-        parts = [struct.pack("!h", len(fields))]
-        for field in fields:
-            parts += [struct.pack("!i", len(field)), field]
-        yield b"".join(parts)
-        start, number = end, number + 1
+        yield start, end
+        start = end
 
 
 class _Elements:
     """A column's values as array elements, end to end: a length (-1 for NULL), then the bytes."""
 
-    def __init__(self, texts: pa.Array, oid: int, prefix: bytes = b"") -> None:
+    def __init__(self, texts: pa.Array) -> None:
         values = texts.cast(_BYTES)
-        nothing = pa.scalar(b"", _BYTES)
-        sizes = pc.add(pc.binary_length(values), len(prefix)).fill_null(-1)
+        sizes = pc.binary_length(values).fill_null(-1)
         big_endian = pa.py_buffer(sizes.to_numpy().astype(">i4"))
         lengths = pa.Array.from_buffers(pa.binary(4), len(values), [None, big_endian])
-        prefixes = pc.if_else(values.is_valid(), pa.scalar(prefix, _BYTES), nothing)
-        self.offsets, self._content = offsets_and_bytes(
+        self._offsets, self._content = offsets_and_bytes(
             pc.binary_join_element_wise(
-                lengths.cast(_BYTES), prefixes, values.fill_null(nothing), nothing
+                lengths.cast(_BYTES), values, pa.scalar(b"", _BYTES), null_handling="skip"
             )
         )
-        self._oid = oid
         self._has_nulls = values.null_count > 0
 
-    def array(self, start: int, end: int) -> bytes:
+    def array(self, start: int, end: int) -> _TextArray:
         dimensions, lower_bound = 1, 1
-        head = struct.pack("!5i", dimensions, self._has_nulls, self._oid, end - start, lower_bound)
-        return head + self._content[self.offsets[start] : self.offsets[end]].data
+        head = struct.pack("!5i", dimensions, self._has_nulls, _TEXT.oid, end - start, lower_bound)
+        return _TextArray(head + self._content[self._offsets[start] : self._offsets[end]].data)

@@ -70,6 +70,9 @@ class Layout:
             _check_type(name, field.dataType)
         return cls({name: index for index, name in enumerate(names)}, fixed_stream)
 
+    def parts(self, batch: pa.RecordBatch) -> tuple[pa.Array, pa.Array, pa.Array]:
+        return self.streams(batch), self.messages(batch), self.headers(batch)
+
     def streams(self, batch: pa.RecordBatch) -> pa.Array:
         if self.fixed_stream is not None:
             return pa.repeat(pa.scalar(self.fixed_stream, TEXT), batch.num_rows)
@@ -80,12 +83,16 @@ class Layout:
         return json_forms.encode(data) if pa.types.is_nested(data.type) else data.cast(TEXT)
 
     def headers(self, batch: pa.RecordBatch) -> pa.Array:
-        """An object of the headers that each row has; NULL if it has none."""
-        members = pa.nulls(batch.num_rows, TEXT)
-        for name in _HEADERS:
-            if name in self.indexes:
-                member = concat(f'"{name}":', json_forms.encode(batch.column(self.indexes[name])))
-                members = pc.coalesce(concat(members, ",", member), members, member)
+        """An object of each row's headers, or NULL. Just one, if all rows have the same."""
+        given = {
+            name: batch.column(self.indexes[name]) for name in _HEADERS if name in self.indexes
+        }
+        alike = all(column[1:].equals(column[:-1]) for column in given.values())
+        rows = 1 if alike else batch.num_rows
+        members = pa.nulls(rows, TEXT)
+        for name, column in given.items():
+            member = concat(f'"{name}":', json_forms.encode(column[:rows]))
+            members = pc.coalesce(concat(members, ",", member), members, member)
         return concat("{", members, "}")
 
 

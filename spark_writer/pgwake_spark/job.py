@@ -1,6 +1,5 @@
 """The driver's part of a write: checking the database first, then committing or aborting."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,11 +9,9 @@ from uuid import uuid4
 
 from pgwake.database import check_schema, connect, explained, fetch_row, fetch_row_read_committed
 from pgwake.errors import Unavailable
-from pgwake_spark.options import Options
+from pgwake_spark.options import WriteOptions
+from pgwake_spark.retries import patiently
 from pgwake_spark.stage import Staged
-
-# Long enough in all for PostgreSQL to restart.
-_RETRY_PAUSES = (0.1, 0.5, 2.0, 4.0, 8.0)
 
 
 @dataclass(frozen=True)
@@ -30,16 +27,18 @@ class Job:
         return cls(f"query:{query_id}", batch_id)
 
     @classmethod
-    def keyed(cls, job_key: str) -> Self:
-        return cls(f"key:{job_key}")
-
-    @classmethod
-    def anonymous(cls) -> Self:
-        """Remembered only so that a commit whose answer was lost can be sent again."""
+    def of(cls, options: WriteOptions) -> Self:
+        """The job that a batch write is."""
+        if options.micro_batch is not None:
+            query_id, _, batch_id = options.micro_batch.rpartition(":")
+            return cls.micro_batch(query_id, int(batch_id))
+        if options.job_key is not None:
+            return cls(f"key:{options.job_key}")
+        # Remembered only so that a commit whose answer was lost can be sent again.
         return cls(f"write:{uuid4()}", remember=timedelta(days=1))
 
 
-def prepare(options: Options) -> None:
+def prepare(options: WriteOptions) -> None:
     """Refuse a write that no task could do, and create its queue if asked to."""
     with connect(options.dsn) as conn, explained():
         check_schema(conn)
@@ -54,34 +53,36 @@ def prepare(options: Options) -> None:
         conn.execute("SELECT pgwake._require('publish', %s)", [options.queue])
 
 
-def commit(options: Options, job: Job, staged: Sequence[Staged]) -> None:
+def commit(options: WriteOptions, job: Job, staged: Sequence[Staged]) -> None:
     """Publish what these attempts staged, in their order, unless the job has committed before."""
-    for pause in (*_RETRY_PAUSES, None):
-        try:
-            with connect(options.dsn) as conn, explained():
-                fetch_row_read_committed(
-                    conn,
-                    "SELECT pgwake._spark_commit(%s, %s, %s, %s::uuid[], %s, %s)",
-                    options.queue,
-                    job.name,
-                    job.batch_id,
-                    [task.attempt for task in staged if task.events],
-                    sum(task.events for task in staged),
-                    job.remember,
-                )
-            return
-        except Unavailable as error:
-            if pause is None:
-                raise Unavailable(
-                    f"{error} The job was published whole or not at all, and only a rerun with "
-                    "the same checkpoint or jobKey is sure not to repeat it."
-                ) from None
-            time.sleep(pause)
+
+    def attempt() -> None:
+        with connect(options.dsn) as conn, explained():
+            fetch_row_read_committed(
+                conn,
+                "SELECT pgwake._spark_commit(%s, %s, %s, %s::uuid[], %s, %s)",
+                options.queue,
+                job.name,
+                job.batch_id,
+                [task.attempt for task in staged if task.events],
+                sum(task.events for task in staged),
+                job.remember,
+            )
+
+    try:
+        patiently(attempt)
+    except Unavailable as error:
+        raise Unavailable(
+            f"{error} The job was published whole or not at all, and only a rerun with "
+            "the same checkpoint or jobKey is sure not to repeat it."
+        ) from None
+    if staged:
+        abort(options, staged[0].write_id, wait=False)  # The attempts that were not chosen.
 
 
-def abort(options: Options, write_id: str) -> None:
+def abort(options: WriteOptions, write_id: str, wait: bool = True) -> None:
     """Discard what the write's attempts staged. What this misses, pgwake.trim sweeps later."""
     # If abort fails, Spark reports that in place of the job's own failure.
     with suppress(Unavailable), connect(options.dsn) as conn, explained():
-        query = "SELECT pgwake._spark_abort_write(%s, %s)"
-        fetch_row_read_committed(conn, query, options.queue, write_id)
+        query = "SELECT pgwake._spark_abort_write(%s, %s, %s)"
+        fetch_row_read_committed(conn, query, options.queue, write_id, wait)

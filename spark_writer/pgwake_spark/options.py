@@ -1,53 +1,151 @@
-"""The options of a write."""
+"""The options of a read and of a write. The rules for names are the database's to apply."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self
 
+from pgwake.cursor import Cursor, Start
+from pgwake.database import conninfo
 from pgwake.errors import Error, quote
+from pgwake.patterns import Pattern
 
-_OURS = {"dsn", "queue", "stream", "createqueue", "jobkey"}
+MAX_CONNECTIONS = 8
+
+# How `update_mode` names the micro-batch that a batch write stands for: "<query id>:<batch id>".
+MICRO_BATCH = "_microbatch"
 # Spark hands a streaming query's own settings to the sink as well.
-_SPARKS = {"checkpointlocation", "queryname"}
+_SPARKS = ("checkpointlocation", "queryname")
 
 
 @dataclass(frozen=True)
-class Options:
+class WriteOptions:
     dsn: str = field(repr=False)
     queue: str
     stream: str | None
     create_queue: bool
     job_key: str | None
+    max_connections: int
+    micro_batch: str | None
 
     @classmethod
     def parse(cls, options: Mapping[str, str]) -> Self:
-        """Refuse what is wrong on its face. The rules for names are the database's to apply."""
-        given = {name.lower(): value for name, value in options.items()}
-        if unknown := given.keys() - _OURS - _SPARKS:
+        names = ("queue", "stream", "createQueue", "jobKey", "maxConnections")
+        given = _Given(options, "write", names, unlisted=(*_SPARKS, MICRO_BATCH))
+        job_key = given.text("jobKey")
+        if job_key is not None and not 1 <= len(job_key.encode()) <= 255:
+            raise Error('the option "jobKey" is empty or too long. Use 1 to 255 bytes.')
+        stream, queue = given.text("stream"), given.text("queue")
+        if queue is None:
+            queue = stream.partition(":")[0] if stream and ":" in stream else "default"
+        return cls(
+            dsn=given.dsn(),
+            queue=queue,
+            stream=stream,
+            create_queue=given.flag("createQueue", default=False),
+            job_key=job_key,
+            max_connections=given.max_connections(),
+            micro_batch=given.text(MICRO_BATCH),
+        )
+
+    def check_for_streaming(self) -> None:
+        if self.job_key is not None:
+            raise Error(
+                'the option "jobKey" is for batch writes. '
+                "Drop it: a streaming query is known by its checkpoint."
+            )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    dsn: str = field(repr=False)
+    pattern: Pattern
+    starting: Cursor | Literal["start", "latest"] | None
+    max_events: int | None
+    fail_on_data_loss: bool
+    max_connections: int
+
+    @classmethod
+    def parse(cls, options: Mapping[str, str]) -> Self:
+        names = ("stream", "startingCursor", "maxEventsPerTrigger", "failOnDataLoss")
+        given = _Given(options, "read", (*names, "maxConnections"))
+        stream = given.text("stream")
+        if stream is None:
+            raise Error('the option "stream" is missing. Add one such as "orders:*".')
+        pattern = Pattern.parse(stream)
+        return cls(
+            dsn=given.dsn(),
+            pattern=pattern,
+            starting=_starting(given.text("startingCursor"), pattern.queue),
+            max_events=given.count("maxEventsPerTrigger", most=10**12),
+            fail_on_data_loss=given.flag("failOnDataLoss", default=True),
+            max_connections=given.max_connections(),
+        )
+
+
+def _starting(text: str | None, queue: str) -> Cursor | Literal["start", "latest"] | None:
+    match text and text.lower():
+        case None:
+            return None
+        case "start":
+            return "start"
+        case "latest":
+            return "latest"
+    start = Start.parse([text or ""])
+    if start.invalid or queue not in start.cursors:
+        raise Error(
+            f'the option "startingCursor" is {quote(text or "")}. '
+            f'Pass start, latest, or a cursor of queue "{queue}".'
+        )
+    return start.cursors[queue]
+
+
+class _Given:
+    def __init__(
+        self,
+        options: Mapping[str, str],
+        verb: str,
+        names: Sequence[str],
+        unlisted: Sequence[str] = (),
+    ) -> None:
+        self._values = {name.lower(): value for name, value in options.items()}
+        if unknown := self._values.keys() - {"dsn", *unlisted, *map(str.lower, names)}:
             raise Error(
                 f"unknown option {quote(min(unknown))}. "
-                "The options are dsn, queue, stream, createQueue and jobKey."
+                f"The options of a {verb} are dsn, {', '.join(names[:-1])} and {names[-1]}."
             )
-        for name, value in given.items():
+        for name, value in self._values.items():
             if "\0" in value:
                 raise Error(f"the option {quote(name)} holds a NUL character. Remove it.")
-        if not given.get("dsn", "").strip():
+
+    def text(self, name: str) -> str | None:
+        return self._values.get(name.lower())
+
+    def dsn(self) -> str:
+        dsn = self.text("dsn")
+        if dsn is None or not dsn.strip():
             raise Error(
                 'the option "dsn" is missing. '
                 'Add .option("dsn", "postgresql://user:password@host:5432/database").'
             )
-        create_queue = given.get("createqueue", "false")
-        if create_queue.lower() not in ("true", "false"):
-            raise Error(f'the option "createQueue" is {quote(create_queue)}. Pass true or false.')
-        job_key = given.get("jobkey")
-        if job_key is not None and not 1 <= len(job_key.encode()) <= 255:
-            raise Error('the option "jobKey" is empty or too long. Use 1 to 255 bytes.')
-        stream = given.get("stream")
-        implied_queue = stream.partition(":")[0] if stream and ":" in stream else "default"
-        return cls(
-            dsn=given["dsn"],
-            queue=given.get("queue", implied_queue),
-            stream=stream,
-            create_queue=create_queue.lower() == "true",
-            job_key=job_key,
-        )
+        conninfo(dsn)
+        return dsn
+
+    def flag(self, name: str, default: bool) -> bool:
+        value = self.text(name)
+        if value is not None and value.lower() not in ("true", "false"):
+            raise Error(f'the option "{name}" is {quote(value)}. Pass true or false.')
+        return default if value is None else value.lower() == "true"
+
+    def count(self, name: str, most: int) -> int | None:
+        value = self.text(name)
+        if value is not None and not (
+            re.fullmatch("[0-9]{1,18}", value) and 0 < int(value) <= most
+        ):
+            raise Error(
+                f'the option "{name}" is {quote(value)}. Pass a whole number from 1 to {most:,}.'
+            )
+        return None if value is None else int(value)
+
+    def max_connections(self) -> int:
+        return self.count("maxConnections", most=1000) or MAX_CONNECTIONS

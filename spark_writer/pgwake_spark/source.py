@@ -1,39 +1,31 @@
-"""The data source and its two writers: what Spark calls, in the order that it calls them.
+"""format("pgwake"): registering it, and choosing a reader or a writer."""
 
-1. The driver makes a writer, which checks the options, the columns and the database.
-2. Each attempt at a task stages its partition, and answers with a `Staged`.
-3. The driver commits the attempts that Spark chose, or aborts them.
-
-Each step runs in a process of its own, and a streaming query makes another writer for step 3.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from typing import Any
 
-import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import SparkSession
-from pyspark.sql.datasource import (
-    DataSource,
-    DataSourceArrowWriter,
-    DataSourceStreamArrowWriter,
-    WriterCommitMessage,
-)
+from pyspark.sql.datasource import DataSource
 from pyspark.sql.types import StructType
 
 from pgwake.errors import Error
+from pgwake_spark import scan
 from pgwake_spark.columns import Layout
-from pgwake_spark.job import Job, abort, commit, prepare
-from pgwake_spark.options import Options
-from pgwake_spark.stage import Staged, new_write_id, stage
+from pgwake_spark.job import prepare
+from pgwake_spark.options import ReadOptions, WriteOptions
+from pgwake_spark.readers import BatchReader, StreamReader
+from pgwake_spark.update_mode import allow_update_mode
+from pgwake_spark.writers import BatchWriter, StreamWriter
 
-Answers = list[WriterCommitMessage | None]
+_HIDDEN_OPTIONS = "spark.sql.redaction.options.regex"
+_DSN = "|(?i)^dsn$"
 
 
 def register(spark: SparkSession) -> None:
-    """Make format("pgwake") available in this session."""
+    """Make format("pgwake") available in this session, and have its plans hide the DSN."""
     spark.dataSource.register(Source)
+    hidden = spark.conf.get(_HIDDEN_OPTIONS) or ""
+    if _DSN not in hidden:
+        spark.conf.set(_HIDDEN_OPTIONS, hidden + _DSN)
+    allow_update_mode()
 
 
 class Source(DataSource):
@@ -44,85 +36,38 @@ class Source(DataSource):
         return "pgwake"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Spark plans with a new source. It unpickles one only to commit or abort a micro-batch,
+        # Spark plans a write with a new source. It unpickles one to commit or abort a micro-batch,
         # and there a check of the database would fail where the commit would have retried.
         vars(self).update(state, _planning=False)
 
-    def writer(self, schema: StructType, overwrite: bool) -> "BatchWriter":
+    def schema(self) -> StructType:
+        ReadOptions.parse(self.options)  # So that load() itself refuses them.
+        return scan.SCHEMA
+
+    def reader(self, schema: StructType) -> BatchReader:
+        return BatchReader(self._read_options(schema))
+
+    def streamReader(self, schema: StructType) -> StreamReader:
+        return StreamReader(self._read_options(schema))
+
+    def writer(self, schema: StructType, overwrite: bool) -> BatchWriter:
         if overwrite:
             raise Error('published events cannot be overwritten. Use .mode("append").')
-        options = Options.parse(self.options)
+        options = WriteOptions.parse(self.options)
         layout = Layout.of(schema, options.stream)
         prepare(options)
         return BatchWriter(options, layout)
 
-    def streamWriter(self, schema: StructType, overwrite: bool) -> "StreamWriter":
+    def streamWriter(self, schema: StructType, overwrite: bool) -> StreamWriter:
         # Here `overwrite` means the output mode "complete", whose rows are published like any.
-        options = Options.parse(self.options)
-        if options.job_key is not None:
-            raise Error(
-                'the option "jobKey" is for batch writes. '
-                "Drop it: a streaming query is known by its checkpoint."
-            )
+        options = WriteOptions.parse(self.options)
+        options.check_for_streaming()
         layout = Layout.of(schema, options.stream)
         if self._planning:
             prepare(options)
         return StreamWriter(options, layout)
 
-
-@dataclass(frozen=True)
-class BatchWriter(DataSourceArrowWriter):
-    options: Options
-    layout: Layout
-    write_id: str = field(default_factory=new_write_id)
-
-    def write(self, iterator: Iterator[pa.RecordBatch]) -> Staged:
-        return stage(self.options, self.layout, self.write_id, iterator)
-
-    def commit(self, messages: Answers) -> None:
-        key = self.options.job_key
-        commit(self.options, Job.anonymous() if key is None else Job.keyed(key), _all(messages))
-
-    def abort(self, messages: Answers) -> None:
-        abort(self.options, self.write_id)
-
-
-@dataclass(frozen=True)
-class StreamWriter(DataSourceStreamArrowWriter):
-    options: Options
-    layout: Layout
-    write_id: str = field(default_factory=new_write_id)
-
-    def write(self, iterator: Iterator[pa.RecordBatch]) -> Staged:
-        # Only tasks are told the query's id. It lasts as long as the checkpoint does.
-        task = TaskContext.get()
-        query_id = task.getLocalProperty("sql.streaming.queryId") if task else None
-        if not query_id:
-            raise Error(
-                "Spark did not give this task its streaming query's id, so a repeated "
-                "micro-batch could not be recognized. Use foreachBatch with the option jobKey."
-            )
-        return replace(stage(self.options, self.layout, self.write_id, iterator), query_id=query_id)
-
-    def commit(self, messages: Answers, batchId: int) -> None:
-        # A micro-batch with no partition has no task to name the query, and nothing to publish.
-        if staged := _all(messages):
-            query_id = staged[0].query_id
-            assert query_id is not None
-            commit(self.options, Job.micro_batch(query_id, batchId), staged)
-
-    def abort(self, messages: Answers, batchId: int) -> None:
-        # This is not the writer that the tasks had, so only their answers can name the write.
-        if staged := _finished(messages):
-            abort(self.options, staged[0].write_id)
-
-
-def _finished(messages: Answers) -> list[Staged]:
-    return [message for message in messages if isinstance(message, Staged)]
-
-
-def _all(messages: Answers) -> list[Staged]:
-    staged = _finished(messages)
-    if len(staged) < len(messages):
-        raise Error("a task did not say what it staged, so nothing was published. Run it again.")
-    return staged
+    def _read_options(self, schema: StructType) -> ReadOptions:
+        if schema != scan.SCHEMA:
+            raise Error("a read has fixed columns. Drop .schema(), and parse data with from_json.")
+        return ReadOptions.parse(self.options)

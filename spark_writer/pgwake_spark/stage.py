@@ -1,4 +1,4 @@
-"""A task's part of a write: copying its rows into pgwake.spark_stage, where nobody sees them."""
+"""A task's part of a write: putting its rows into pgwake.spark_stage, where nobody sees them."""
 
 import itertools
 import secrets
@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from uuid import UUID
 
-import psycopg
 import pyarrow as pa
 from pyspark.sql.datasource import WriterCommitMessage
 
-from pgwake.database import connect, explain
-from pgwake.errors import Error, quote
-from pgwake_spark import chunks
+from pgwake.database import Connection, explained
+from pgwake.errors import Error
+from pgwake_spark import bad_rows, chunks
 from pgwake_spark.columns import Layout
-from pgwake_spark.options import Options
+from pgwake_spark.options import WriteOptions
+from pgwake_spark.slots import turn
 
 
 @dataclass(frozen=True)
@@ -36,49 +36,29 @@ def new_write_id() -> str:
 
 
 def stage(
-    options: Options, layout: Layout, write_id: str, batches: Iterable[pa.RecordBatch]
+    options: WriteOptions, layout: Layout, write_id: str, batches: Iterable[pa.RecordBatch]
 ) -> Staged:
     """Stage all of a partition or none of it, under an id that no other attempt has."""
     attempt = UUID(write_id + secrets.token_hex(8))
     filled = (batch for batch in batches if batch.num_rows)
-    first = next(filled, None)
-    if first is None:
+    batch = next(filled, None)
+    if batch is None:
         return Staged(attempt, 0)
+    every = itertools.chain([batch], filled)
 
     events = next_chunk = 0
+
+    def send(conn: Connection, batch: pa.RecordBatch) -> int:
+        return chunks.stage(conn, options.queue, attempt, next_chunk, *layout.parts(batch))
+
     try:
-        with connect(options.dsn) as conn:
-            conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-            with conn.transaction(), conn.cursor() as cursor:
-                cursor.execute(
-                    "SELECT pg_advisory_xact_lock_shared(pgwake._lock_key('spark', %s))", [write_id]
-                )
-                # A COPY for each batch. In one long COPY, libpq would buffer without limit
-                # whatever the server had not yet read, and report a bad row only at the end.
-                for batch in itertools.chain([first], filled):
-                    parts = layout.streams(batch), layout.messages(batch), layout.headers(batch)
-                    rows = list(chunks.rows(attempt, next_chunk, options.queue, *parts))
-                    with cursor.copy(chunks.COPY) as copy:
-                        for piece in (chunks.HEADER, *rows, chunks.TRAILER):
-                            copy.write(piece)
-                    next_chunk += len(rows)
-                    events += batch.num_rows
-    except psycopg.Error as error:
-        raise _explain_row(error) from None
+        with explained(), turn(options, write_id) as conn:
+            for batch in every:
+                next_chunk = send(conn, batch)
+                events += batch.num_rows
+    except Error as error:
+        if type(error) is not Error:  # Then it is the database's fault, and no row's.
+            raise
+        with explained(), turn(options, write_id) as conn:
+            raise bad_rows.find(conn, send, layout, batch, events) or error from None
     return Staged(attempt, events)
-
-
-def _explain_row(error: psycopg.Error) -> Error:
-    """As `explain`, with what a job's author needs to find the row."""
-    if isinstance(error, psycopg.errors.CharacterNotInRepertoire):
-        return Error(
-            f"a row holds a NUL character or is not UTF-8 ({error.diag.message_primary}). "
-            "PostgreSQL cannot store such text: remove it, or send it as binary."
-        )
-    explained = explain(error)
-    context = (error.diag.context or "").partition("\n")[0]
-    if context.startswith("JSON data"):
-        return Error(f"{explained} The row's JSON has {quote(context.partition(': ')[2])}.")
-    if "is not in queue" in (error.diag.message_primary or ""):
-        return Error(f'{explained} The option "queue" chooses the queue.')
-    return explained

@@ -1,26 +1,17 @@
 """A wheel built from the checkout, installed without extras in an environment of its own."""
 
-import shutil
 import socket
 import subprocess
 import sys
 import zipfile
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.demo.running import demo, pgwake
 from tests.support.waiting import wait_for
-
-CHECKOUT = Path(__file__).parents[2]
-
-
-def uv(*arguments):
-    program = shutil.which("uv")
-    assert program, "uv was not found: run `make test`, or `. .tools/activate` first."
-    subprocess.run([program, "--quiet", *arguments], cwd=CHECKOUT, check=True)
+from tests.support.wheel import CHECKOUT, locked_versions, uv
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +25,7 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def programs(wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
-    # The locked versions, so that a new release of a dependency cannot fail this test.
-    locked = folder / "locked.txt"
-    uv("export", "--frozen", "--no-emit-project", "--no-hashes", "--output-file", locked)
+    locked = locked_versions(folder)
     uv("venv", "--python", sys.executable, folder / "env")
     uv("pip", "install", "--python", folder / "env", "--constraints", locked, wheel)
     return folder / "env" / "bin"

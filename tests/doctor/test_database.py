@@ -121,17 +121,16 @@ def test_triggers_that_do_not_fire(dsn, db):
     sql.create_queues(db, "orders")
     definitions = "SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1"
     before = sql.column(db, definitions)
-    for table, trigger in [("pgwake.q_orders", "wake"), ("pgwake.spark_stage", "check_chunk")]:
-        for harm, words in [
-            (f"ALTER TABLE {table} DISABLE TRIGGER {trigger}", "is disabled"),
-            (f"ALTER TABLE {table} ENABLE REPLICA TRIGGER {trigger}", "fires only for replication"),
-            (f"DROP TRIGGER {trigger} ON {table}", "is missing"),
-        ]:
-            db.execute(harm)
-            finding = problem(dsn, "triggers", "FAIL")
-            assert f"{table} {words}" in finding.text
-            db.execute(finding.sql)
-        db.execute(f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {trigger}")
+    for harm, words in [
+        ("ALTER TABLE pgwake.q_orders DISABLE TRIGGER wake", "is disabled"),
+        ("ALTER TABLE pgwake.q_orders ENABLE REPLICA TRIGGER wake", "fires only for replication"),
+        ("DROP TRIGGER wake ON pgwake.q_orders", "is missing"),
+    ]:
+        db.execute(harm)
+        finding = problem(dsn, "triggers", "FAIL")
+        assert f"pgwake.q_orders {words}" in finding.text
+        db.execute(finding.sql)
+    db.execute("ALTER TABLE pgwake.q_orders ENABLE ALWAYS TRIGGER wake")
     healthy(dsn)
     assert sql.column(db, definitions) == before
 

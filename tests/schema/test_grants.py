@@ -13,19 +13,12 @@ from pgwake.database import check_schema, connect
 from tests.schema.roles import login_role
 from tests.support import sql
 
-STAGE = (
-    "INSERT INTO pgwake.spark_stage (attempt, chunk, queue, streams, messages, headers)"
-    " VALUES (%s, %s, %s, ARRAY[%s], '{1}', '{NULL}')"
-)
+STAGE = "SELECT pgwake._spark_stage(%s, %s, %s, ARRAY[%s], '{1}', '{NULL}', NULL, false)"
 
 EITHER_VIEWS = {"SELECT schema_version", "SELECT watched", "SELECT sources"}
 PUBLISH_TABLES = {
     *EITHER_VIEWS,
     *(f"INSERT q_orders.{name}" for name in ("stream", "message", "headers")),
-    *(
-        f"INSERT spark_stage.{name}"
-        for name in ("attempt", "chunk", "queue", "streams", "messages", "headers")
-    ),
     "SELECT q_orders.msg_id",
     "SELECT lease_orders",
 }
@@ -45,13 +38,15 @@ PUBLISH = {
     **EITHER,
     "report_status": "'Q', 'job', 'up'",
     "_receipts": "'Q', 0, '{}', '{}', '{}'",
+    "_spark_stage": "'Q', gen_random_uuid(), 0, '{Q:1}', '{1}', '{}', NULL, false",
     "_spark_commit": "'Q', 'job', 0, '{}', 0, NULL",
-    "_spark_abort_write": "'Q', 'ab'",
+    "_spark_abort_write": "'Q', 'ab', true",
 }
 READ = {
     **EITHER,
     "history": "'Q:*'",
     "_read": "'Q', NULL, NULL, NULL, NULL, '{}', '{}', true, 0, NULL, 9, 999",
+    "_spark_split": "'Q', 0, 9, 2, 1",
     "_queues": None,
 }
 SERVE = {
@@ -196,14 +191,14 @@ def test_an_app_publishes_by_every_route(db, role):
 def test_a_publisher_cannot_touch_what_is_staged_for_another_queue(db, role):
     conn = role(("publish", "orders")).conn
     attempt = uuid4()
-    db.execute(STAGE, [attempt, 1, "other", "other:1"])
-    refused(conn, STAGE, attempt, 0, "other", "other:1", match='no publish access to queue "other"')
-    sql.call(conn, "_spark_abort_write", "orders", attempt.hex[:16])
+    db.execute(STAGE, ["other", attempt, 1, "other:1"])
+    refused(conn, STAGE, "other", attempt, 0, "other:1", match='no publish access to queue "other"')
+    sql.call(conn, "_spark_abort_write", "orders", attempt.hex[:16], True)
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
         sql.call(conn, "_spark_commit", "orders", "job", 0, [attempt], 1, None)
     for _ in ("commits nothing", "discards nothing"):
         sql.call(conn, "_spark_commit", "orders", "job", 0, [attempt], 0, None)
-    conn.execute(STAGE, [attempt, 0, "orders", "orders:1"])
+    conn.execute(STAGE, ["orders", attempt, 0, "orders:1"])
     sql.call(db, "_spark_commit", "other", "job", 0, [attempt], 1, None)
     assert (sql.logged(db, "orders"), sql.logged(db, "other")) == ([], [1])
 

@@ -105,8 +105,7 @@ def test_remove_history_takes_logged_waiting_and_staged_events_and_reuses_no_pos
     sql.publish(db, "a", "waiting")
     attempt = uuid4()
     db.execute(
-        "INSERT INTO pgwake.spark_stage (attempt, chunk, queue, streams, messages, headers)"
-        " VALUES (%s, 0, 'default', '{b,a}', '{1,2}', '{NULL,NULL}')",
+        "SELECT pgwake._spark_stage('default', %s, 0, '{b,a}', '{1,2}', '{NULL}', NULL, false)",
         [attempt],
     )
     sql.call(db, "_spark_commit", "default", "job", 0, [attempt], 2, None)

@@ -19,6 +19,10 @@ def numbers(spark, count, partitions=2):
     )
 
 
+def reader(read, dsn, **options):
+    return read.format("pgwake").options(dsn=dsn, **options)
+
+
 def writer(df, dsn, **options):
     return df.write.format("pgwake").mode("append").options(dsn=dsn, **options)
 

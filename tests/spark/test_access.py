@@ -8,6 +8,7 @@ import pgwake
 from pgwake_spark.source import Source
 from tests.schema.roles import login_role
 from tests.spark.jobs import numbers, staged, write
+from tests.support.pgbouncer import PgBouncer
 from tests.support.sql import create_queues, logged
 
 
@@ -23,8 +24,9 @@ def new_writer(dsn, stream):
     return Source(options).writer(StructType().add("data", StringType()), overwrite=False)
 
 
-def test_a_job_publishes_with_its_own_grant(spark, db, publisher):
-    write(numbers(spark, 3).drop("stream"), publisher, stream="orders:1", createQueue="true")
+def test_a_job_publishes_with_its_own_grant_through_a_pooler(spark, db, publisher):
+    with PgBouncer(publisher, default_pool_size=1) as pooler:
+        write(numbers(spark, 3).drop("stream"), pooler.dsn, stream="orders:1", createQueue="true")
     assert logged(db, "orders") == [0, 1, 2]
 
 

@@ -130,18 +130,12 @@ def test_a_task_that_loses_its_connection_is_retried(spark, dsn, db, background)
     assert logged(db) == [0, 1, 2]
 
 
-def test_an_attempt_that_was_not_chosen_is_never_published_and_is_swept(spark, dsn, db):
+def test_an_attempt_that_was_not_chosen_is_never_published_and_is_removed(spark, dsn, db):
     # The attempt's rows are committed to the stage, but it never learns so, and fails.
     with losing_first_answer_to(b"COMMIT\0", dsn) as lossy_dsn:
         write(numbers(spark, 2500, partitions=1), lossy_dsn)
     assert logged(db) == list(range(2500))
-    db.execute("SELECT pgwake.trim('default')")
-    assert staged(db) == 2500
-
-    db.execute("UPDATE pgwake.spark_stage SET staged_at = now() - interval '25 hours'")
-    db.execute("SELECT pgwake.trim('default')")
     assert staged(db) == 0
-    assert logged(db) == list(range(2500))
 
 
 def test_a_commit_whose_answer_is_lost_is_sent_again_and_publishes_once(spark, dsn, db):
@@ -170,9 +164,9 @@ def test_a_failed_job_leaves_nothing(spark, dsn, db):
 
 def test_staged_rows_are_unseen_and_fail_the_job_if_they_vanish(spark, dsn, db, background):
     with connect(dsn) as blocker, blocker.transaction():
-        blocker.execute("LOCK pgwake.spark_commits")
+        blocker.execute("LOCK pgwake.spark_ledger")
         job = background(write, numbers(spark, 3000), dsn)
-        waiter_for(db, "pgwake.spark_commits")
+        waiter_for(db, "pgwake.spark_ledger")
         assert staged(db) == 3000
         assert logged(db) == []
         db.execute("DELETE FROM pgwake.spark_stage WHERE chunk = 1")
@@ -184,9 +178,9 @@ def test_staged_rows_are_unseen_and_fail_the_job_if_they_vanish(spark, dsn, db, 
 
 def test_two_runs_with_one_job_key_commit_once_whatever_the_isolation(spark, dsn, db, background):
     db.execute(f"ALTER DATABASE {db.info.dbname} SET default_transaction_isolation = serializable")
-    waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'pgwake.spark_commits'::regclass"
+    waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'pgwake.spark_ledger'::regclass"
     with connect(dsn) as blocker, blocker.transaction():
-        blocker.execute("LOCK pgwake.spark_commits")
+        blocker.execute("LOCK pgwake.spark_ledger")
         jobs = [background(write, numbers(spark, 2), dsn, jobKey="k") for _ in range(2)]
         wait_for(lambda: value(db, f"{waiting} AND NOT granted") == 2, timeout=40)
     for job in jobs:

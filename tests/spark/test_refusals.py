@@ -100,6 +100,6 @@ def test_a_wrong_dsn_is_refused_without_showing_its_password(spark, dsn):
 
 def test_a_bad_row_fails_the_job_with_its_cause(spark, dsn, db):
     df = numbers(spark, 15_000, partitions=1)
-    with fails_with("Fix the JSON. The row's JSON has \"1,"):
+    with fails_with('JSON. Row 14,001 of partition 0 has the stream "n" and the data "1,2".'):
         write(df.withColumn("data", F.expr("if(data = '14000', '1,2', data)")), dsn)
     assert nothing_is_left(db)

@@ -11,8 +11,9 @@ from pyspark.sql.types import StringType, StructType
 
 import pgwake
 from pgwake_spark.columns import Layout
-from pgwake_spark.options import Options
-from pgwake_spark.source import BatchWriter, Source
+from pgwake_spark.options import WriteOptions
+from pgwake_spark.source import Source
+from pgwake_spark.writers import BatchWriter
 from tests.spark.jobs import nothing_is_left, staged
 from tests.support.sql import logged, value
 from tests.support.waiting import wait_for
@@ -22,7 +23,7 @@ GOOD = {"stream": "s", "data": "1", "event": "e", "tags": {"k": "v"}}
 
 def new_writer(dsn):
     indexes = {name: index for index, name in enumerate(GOOD)}
-    return BatchWriter(Options.parse({"dsn": dsn}), Layout(indexes, None))
+    return BatchWriter(WriteOptions.parse({"dsn": dsn}), Layout(indexes, None))
 
 
 def batch(*rows):
@@ -43,10 +44,16 @@ def test_an_empty_partition_opens_no_connection(dsn):
         ("data", '"\0"', "a row holds a NUL character"),
         ("data", '"\\u0000"', "cannot store NUL characters"),
         ("data", '"' + "x" * 3_000_000 + '"', "over the limit of 1 MiB"),
+        ("data", "[" + "1e99," * 11_000 + "1]", "over the limit of 1 MiB"),
+        ("data", "[" + "1E+130000 ," * 9 + "1]", "over the limit of 1 MiB"),
         ("data", "[" * 101 + "]" * 101, "over the limit of 100 levels"),
         ("data", None, 'an event on stream "s" has NULL for its data'),
         ("stream", "orders:1", 'The option "queue" chooses the queue'),
         ("stream", "a\0", "a row holds a NUL character"),
+        ("stream", "", "not a valid stream name"),
+        ("stream", "a*", "not a valid stream name"),
+        ("stream", "a\x85", "not a valid stream name"),
+        ("stream", "é" * 128, "not a valid stream name"),
         ("stream", None, "NULL is not a valid stream name"),
         ("event", "error", 'the event name "error" is reserved'),
         ("tags", {"k": None}, "not an object of strings"),
@@ -54,7 +61,7 @@ def test_an_empty_partition_opens_no_connection(dsn):
     ids=lambda given: ascii(given)[:20],
 )
 def test_a_bad_row_fails_its_task_with_its_cause(dsn, db, name, bad, message):
-    with pytest.raises(pgwake.Error, match=re.escape(message)):
+    with pytest.raises(pgwake.Error, match=re.escape(message) + ".* Row 3 of partition 0 has the"):
         new_writer(dsn).write([batch(GOOD), batch(GOOD, {**GOOD, name: bad}, GOOD)])
     assert nothing_is_left(db)
 
@@ -96,3 +103,19 @@ def test_the_writer_made_for_a_streaming_commit_does_not_check_the_database_agai
     with pytest.raises(pgwake.Error, match="no pgwake schema"):
         source.streamWriter(schema, overwrite=False)
     pickle.loads(pickle.dumps(source)).streamWriter(schema, overwrite=False)
+
+
+def test_what_a_dead_driver_left_is_swept_after_a_day(dsn, db):
+    new_writer(dsn).write([batch(GOOD)])
+    db.execute("SELECT pgwake.trim('default')")
+    assert staged(db) == 1
+    db.execute("UPDATE pgwake.spark_stage SET staged_at = now() - interval '25 hours'")
+    db.execute("SELECT pgwake.trim('default')")
+    assert nothing_is_left(db)
+
+
+def test_a_date_with_no_json_form_is_found_too(dsn):
+    days = pa.StructArray.from_arrays([pa.array([0, 4_000_000, 0], pa.date32())], ["day"])
+    writer = BatchWriter(WriteOptions.parse({"dsn": dsn}), Layout({"data": 0}, "s"))
+    with pytest.raises(pgwake.Error, match=r'9999.* Row 2 of partition 0 has the stream "s"\.'):
+        writer.write([pa.record_batch({"data": days})])

@@ -4,6 +4,7 @@ import json
 import pytest
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import functions as F
+from pyspark.sql.streaming import DataStreamWriter
 
 import pgwake
 import pgwake_spark
@@ -101,12 +102,8 @@ def test_complete_mode_publishes_the_whole_result_each_time(feed, db):
     assert published_counts(db) == ([("a", 1), ("b", 1)], [("a", 2), ("b", 1)])
 
 
-def test_update_mode_publishes_each_change_once_through_foreach_batch(feed, dsn, db):
-    def publish(batch, batch_id):
-        query_id = batch.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
-        write(batch, dsn, jobKey=f"{query_id}:{batch_id}")
-
-    sink = counts(feed).writeStream.outputMode("update").foreachBatch(publish)
+def test_update_mode_publishes_each_change_once(feed, db):
+    sink = feed.sink(counts(feed), "update").queryName("totals")
     for batch in (["a", "b"], ["a"]):
         feed.add(*batch)
         feed.run(sink)
@@ -114,17 +111,18 @@ def test_update_mode_publishes_each_change_once_through_foreach_batch(feed, dsn,
     replay = feed.run(sink)
     assert [progress["batchId"] for progress in replay.recentProgress] == [1]
     assert published_counts(db) == ([("a", 1), ("b", 1)], [("a", 2)])
-    assert column(db, "SELECT job FROM pgwake.spark_commits ORDER BY 1") == [
-        f"key:{replay.id}:0",
-        f"key:{replay.id}:1",
-    ]
+    ledger = db.execute("SELECT job, batch_id FROM pgwake.spark_commits").fetchall()
+    assert ledger == [(f"query:{replay.id}", 1)]
+    with pytest.raises(pgwake.Error, match='unknown option "topic"'):
+        counts(feed).writeStream.start(format="PGWAKE", outputMode="Update", topic="a")
 
 
 def test_spark_itself_refuses_update_mode_for_a_python_sink(feed):
-    """When a release of Spark fails this, the manual's detour can go."""
+    """When a release of Spark fails this, pgwake_spark.update_mode can go."""
     feed.add("a")
+    sink = DataStreamWriter(counts(feed)).format("pgwake").outputMode("update")
     with pytest.raises(StreamingQueryException, match="pgwake does not support Update mode"):
-        feed.run(feed.sink(mode="update"))
+        feed.run(sink)
 
 
 def test_a_micro_batch_with_no_rows_does_not_stop_the_query(feed, db):

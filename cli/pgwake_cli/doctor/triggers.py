@@ -1,4 +1,4 @@
-"""Whether the triggers fire: each q_<queue>'s wake, and the check of what Spark stages."""
+"""Whether each q_<queue>'s trigger fires."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,8 +13,8 @@ SELECT c.relname AS table, t.tgname AS name, t.tgenabled AS enabled
 FROM pg_class AS c
 JOIN pg_namespace AS n ON n.oid = c.relnamespace AND n.nspname = 'pgwake'
 LEFT JOIN pg_trigger AS t ON t.tgrelid = c.oid AND t.tgfoid IN (
-    SELECT oid FROM pg_proc WHERE pronamespace = n.oid AND proname IN ('_wake', '_check_chunk'))
-WHERE c.relkind = 'r' AND (starts_with(c.relname, 'q_') OR c.relname = 'spark_stage')
+    SELECT oid FROM pg_proc WHERE pronamespace = n.oid AND proname = '_wake')
+WHERE c.relkind = 'r' AND starts_with(c.relname, 'q_')
 ORDER BY 1
 """
 
@@ -53,23 +53,21 @@ def check_triggers(session: Session) -> Iterator[Finding]:
                 )
                 for row in session.rows(query)
             ]
-    queues = counted(len({trigger.table for trigger in triggers}) - 1, "queue")
-    yield from findings or [ok(f"they fire on {queues} and the Spark stage")]
+    queues = counted(len({trigger.table for trigger in triggers}), "queue")
+    yield from findings or [ok(f"they fire on {queues}")]
 
 
 def _broken(trigger: Any) -> Finding:
     table = f"pgwake.{identifier(trigger.table)}"
-    if trigger.table == "spark_stage":
-        harm = "Spark cannot write"
-        create = f"check_chunk BEFORE INSERT ON {table} FOR EACH ROW"
-        function = "_check_chunk()"
-    else:
-        harm = "its events wait for a poll, and some may be passed over"
-        create = f"wake BEFORE INSERT ON {table} FOR EACH STATEMENT"
-        function = f"_wake({literal(trigger.table.removeprefix('q_'))})"
-    text = f"the trigger on pgwake.{trigger.table} {_STATES[trigger.enabled]}, so {harm}"
+    text = (
+        f"the trigger on pgwake.{trigger.table} {_STATES[trigger.enabled]}, "
+        "so its events wait for a poll, and some may be passed over"
+    )
     if trigger.name is None:
-        sql = f"CREATE OR REPLACE TRIGGER {create} EXECUTE FUNCTION pgwake.{function};"
+        sql = (
+            f"CREATE OR REPLACE TRIGGER wake BEFORE INSERT ON {table} FOR EACH STATEMENT "
+            f"EXECUTE FUNCTION pgwake._wake({literal(trigger.table.removeprefix('q_'))});"
+        )
         return fail(text, "As the owner, create it again:", sql)
     sql = f"ALTER TABLE {table} ENABLE TRIGGER {identifier(trigger.name)};"
     return fail(text, "As the owner, enable it:", sql)

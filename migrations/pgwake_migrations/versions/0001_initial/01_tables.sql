@@ -110,6 +110,7 @@ CREATE TABLE pgwake.spark_stage (
     committed boolean NOT NULL DEFAULT false,
     staged_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     events    int NOT NULL,
+    keyed     boolean NOT NULL,
     streams   text[] NOT NULL,
     messages  jsonb[] NOT NULL,
     headers   jsonb[] NOT NULL,
@@ -120,7 +121,9 @@ ALTER TABLE pgwake.spark_stage
     ALTER streams SET STORAGE EXTERNAL,
     ALTER messages SET STORAGE EXTERNAL,
     ALTER headers SET STORAGE EXTERNAL;
-COMMENT ON TABLE pgwake.spark_stage IS 'Events that Spark tasks have copied in, a chunk a row. They reach the log only if their job commits.';
+COMMENT ON TABLE pgwake.spark_stage IS 'Events that Spark tasks have sent, a chunk a row. They reach the log only if their job commits.';
+COMMENT ON COLUMN pgwake.spark_stage.headers IS 'A value for each event, or one for them all.';
+COMMENT ON COLUMN pgwake.spark_stage.keyed IS 'Whether any of its events may have an idempotency key.';
 
 CREATE TABLE pgwake.spark_ledger (
     queue        text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,

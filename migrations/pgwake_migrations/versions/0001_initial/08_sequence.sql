@@ -92,19 +92,27 @@ BEGIN
         EXECUTE format('DELETE FROM pgwake.%I WHERE msg_id = $1', 'q_' || queue) USING marker.msg_id;
         RETURN;
     END IF;
+    IF cardinality(taken.headers) = 1 THEN
+        taken.headers := array_fill(taken.headers[1], ARRAY[taken.events]);
+    END IF;
     FOR keyed IN
         SELECT * FROM unnest(taken.streams, taken.headers) WITH ORDINALITY AS e (stream, headers, n)
-        WHERE e.headers ->> 'idempotency_key' IS NOT NULL ORDER BY n
+        WHERE taken.keyed AND e.headers ->> 'idempotency_key' IS NOT NULL ORDER BY n
     LOOP
         IF NOT pgwake._claim_key(queue, keyed.stream, keyed.headers, marker.enqueued_at, head + keyed.n - cardinality(repeats), mark) THEN
             repeats := repeats || keyed.n;
         END IF;
     END LOOP;
+    IF cardinality(repeats) > 0 THEN
+        SELECT array_agg(e.stream ORDER BY n), array_agg(e.message ORDER BY n), array_agg(e.headers ORDER BY n)
+        INTO taken.streams, taken.messages, taken.headers
+        FROM unnest(taken.streams, taken.messages, taken.headers) WITH ORDINALITY AS e (stream, message, headers, n) WHERE n <> ALL (repeats);
+    END IF;
+    -- In a select list, these functions go in step and store nothing.
     EXECUTE format(
         'INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, xid, stream, message, headers)
-         SELECT $1 + row_number() OVER (ORDER BY n), $2, $3, $4, $5, stream, message, headers
-         FROM unnest($6, $7, $8) WITH ORDINALITY AS e (stream, message, headers, n) WHERE n <> ALL ($9)', 'a_' || queue)
-    USING head, mark, marker.msg_id, marker.enqueued_at, marker.xid, taken.streams, taken.messages, taken.headers, repeats;
+         SELECT generate_series($1 + 1, $1 + $9), $2, $3, $4, $5, unnest($6), unnest($7), unnest($8)', 'a_' || queue)
+    USING head, mark, marker.msg_id, marker.enqueued_at, marker.xid, taken.streams, taken.messages, taken.headers, taken.events - cardinality(repeats);
     GET DIAGNOSTICS moved = ROW_COUNT;
 END $$;
 COMMENT ON FUNCTION pgwake._move_chunk IS 'Moves the next chunk that a Spark marker stands for to the log. With none left, deletes the marker and returns NULL.';

@@ -1,27 +1,53 @@
--- Bulk publishing. Each Spark task attempt copies its rows into pgwake.spark_stage. The driver
+-- Bulk publishing. Each Spark task attempt puts its rows into pgwake.spark_stage. The driver
 -- then commits the attempts that Spark chose: one marker row each in q_<queue>, which the
 -- sequencer expands a chunk at a time.
 
-CREATE FUNCTION pgwake._check_chunk() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Event n has the headers "kinds[picks[n]]", or with no picks "kinds[1]". The checks are those of
+-- pgwake._check_event, made one by one only where a cheaper look at the chunk leaves a doubt.
+--
+-- JSON comes as text and is parsed a row at a time: as jsonb[], in COPY too, it costs twice as much.
+-- Written out in full it grows at most 21 times, unless a number has a long exponent. Looking for
+-- one costs a third of parsing, so in texts of up to 200 bytes that is left to the caller, who then
+-- passes "doubtful". One who does not can make an event of 3 MB at most.
+CREATE FUNCTION pgwake._spark_stage(
+    queue text, attempt uuid, chunk int, streams text[], texts text[], kinds text[], picks smallint[], doubtful boolean
+) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    events int := cardinality(streams);
+    names text := array_to_string(streams, '');
+    prefix text := CASE WHEN queue = 'default' AND strpos(names, ':') = 0 THEN '' ELSE queue || ':' END;
+    odd_names boolean := strpos(names, '*') > 0 OR pgwake._has_control(names);
+    messages jsonb[];
+    headers jsonb[];
+    keyed boolean;
 BEGIN
-    PERFORM pgwake._require('publish', NEW.queue);
-    NEW.events := cardinality(NEW.streams);
-    NEW.committed := false;
-    IF NEW.events NOT BETWEEN 1 AND 1000 OR cardinality(NEW.messages) <> NEW.events OR cardinality(NEW.headers) <> NEW.events THEN
+    PERFORM pgwake._require('publish', queue);
+    IF (events BETWEEN 1 AND 1000 AND cardinality(texts) = events AND coalesce(cardinality(picks), events) = events) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'a staged chunk does not hold 1 to 1,000 events, or its arrays differ in length',
-            HINT = 'Write to pgwake.spark_stage only through Spark''s format("pgwake").';
+            HINT = 'Stage events only through Spark''s format("pgwake").';
     END IF;
-    -- The checks of pgwake._check_event, once for each value that differs.
-    PERFORM pgwake._check_stream(NEW.queue, stream) FROM (SELECT DISTINCT unnest(NEW.streams)) AS given (stream);
-    PERFORM pgwake._check_headers(headers) FROM (SELECT DISTINCT unnest(NEW.headers)) AS given (headers) WHERE headers IS NOT NULL;
-    PERFORM pgwake._check_data(stream, message, headers -> 'text' = 'true')
-    FROM unnest(NEW.streams, NEW.messages, NEW.headers) AS given (stream, message, headers);
-    RETURN NEW;
-END $$;
-COMMENT ON FUNCTION pgwake._check_chunk IS 'The trigger on pgwake.spark_stage: refuses a chunk with a bad event, or for a queue that the role may not publish to.';
+    PERFORM pgwake._check_stream(queue, stream) FROM (SELECT unnest(streams)) AS given (stream)
+    WHERE odd_names OR (octet_length(stream) BETWEEN 1 AND 255 AND stream COLLATE "C" ^@ prefix) IS NOT TRUE;
 
-CREATE TRIGGER check_chunk BEFORE INSERT ON pgwake.spark_stage FOR EACH ROW EXECUTE FUNCTION pgwake._check_chunk();
+    headers := ARRAY(SELECT unnest(kinds)::jsonb);
+    SELECT doubtful OR bool_or(pgwake._check_headers(kind) AND kind ? 'text'), bool_or(kind ? 'idempotency_key') INTO doubtful, keyed
+    FROM unnest(headers) AS kind WHERE kind IS NOT NULL;
+    headers := CASE WHEN picks IS NULL THEN ARRAY[headers[1]] ELSE ARRAY(SELECT headers[unnest(picks)]) END;
+
+    SELECT array_agg(message), doubtful OR bool_or(text IS NULL OR octet_length(text) > 200 AND (
+        octet_length(text) > 40000 OR message @? 'strict $.**{100}' OR text COLLATE "C" ~ '[eE][+-]?[0-9]{3,}[]},[:space:]]'))
+    INTO messages, doubtful FROM (SELECT text, text::jsonb FROM (SELECT unnest(texts)) AS each (text) OFFSET 0) AS given (text, message);
+    IF doubtful THEN
+        PERFORM pgwake._check_data(stream, message, coalesce(own, CASE WHEN picks IS NULL THEN headers[1] END) -> 'text' = 'true')
+        FROM (SELECT unnest(streams), unnest(messages), unnest(headers)) AS given (stream, message, own);
+    END IF;
+
+    INSERT INTO pgwake.spark_stage (attempt, chunk, queue, events, keyed, streams, messages, headers)
+    VALUES (attempt, chunk, queue, events, keyed IS TRUE, streams, messages, headers);
+END $$;
+COMMENT ON FUNCTION pgwake._spark_stage IS 'Checks a chunk of a task attempt''s events, and keeps it until the job commits.';
 
 CREATE FUNCTION pgwake._spark_abort(queue text, attempts uuid[]) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
@@ -29,15 +55,27 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION pgwake._spark_abort IS 'Discards what these task attempts staged, unless it was committed.';
 
+CREATE FUNCTION pgwake._spark_take_turn(write_id text, turns int) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    FOR turn IN 1 .. turns LOOP
+        IF pg_try_advisory_xact_lock(pgwake._lock_key('spark turn ' || turn, write_id)) THEN
+            PERFORM pg_advisory_xact_lock_shared(pgwake._lock_key('spark', write_id));
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
+END $$;
+COMMENT ON FUNCTION pgwake._spark_take_turn IS 'Lets an attempt stage until its transaction ends, unless that many of its write are at it already.';
+
 -- When a task's input fails or the task is killed, Spark ends its rows as if they were complete.
 -- So the attempt stages them, and the driver never hears of it. To find such attempts, all ids
--- of one write start with the same 16 hex digits, and each holds a shared lock while it copies.
-CREATE FUNCTION pgwake._spark_abort_write(queue text, write_id text) RETURNS void
+-- of one write start with the same 16 hex digits, and each holds a shared lock while it stages.
+CREATE FUNCTION pgwake._spark_abort_write(queue text, write_id text, wait boolean) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
 BEGIN
     PERFORM pgwake._require('publish', queue);
     BEGIN
-        PERFORM pg_advisory_xact_lock(pgwake._lock_key('spark', write_id));
+        PERFORM pg_advisory_xact_lock(pgwake._lock_key('spark', write_id)) WHERE wait;
     EXCEPTION WHEN lock_not_available THEN
         NULL;  -- What a straggler stages is left to pgwake._spark_sweep.
     END;
@@ -102,3 +140,20 @@ CREATE VIEW pgwake.spark_commits WITH (security_barrier) AS
 SELECT queue, job, batch_id, events, committed_at, expires_at FROM pgwake.spark_ledger
 WHERE queue = ANY (ARRAY(SELECT queue FROM pgwake.meta WHERE pgwake._may('read', queue)));
 COMMENT ON VIEW pgwake.spark_commits IS 'The last batch that each Spark job or streaming query committed.';
+
+-- What the queue's retention has passed stays in the first part: only spared events are left there.
+CREATE FUNCTION pgwake._spark_split(queue text, after bigint, through bigint, max_parts int, min_positions int) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    log record;
+    parts int;
+BEGIN
+    PERFORM pgwake._require('read', queue);
+    SELECT m.epoch, greatest(after, m.lost_position) AS low INTO log FROM pgwake.meta AS m WHERE m.queue = _spark_split.queue;
+    parts := least(max_parts, (through - log.low) / min_positions);
+    RETURN QUERY
+    SELECT pgwake._cursor(queue, log.epoch, edge.position, edge.mark)
+    FROM generate_series(1, parts - 1) AS n, pgwake._last_through(queue, log.low + (through - log.low) * n / parts) AS edge
+    WHERE edge.position > log.low GROUP BY edge.position, edge.mark ORDER BY edge.position;
+END $$;
+COMMENT ON FUNCTION pgwake._spark_split IS 'The cursors that cut a range of positions into about equal parts, for Spark''s tasks to read.';

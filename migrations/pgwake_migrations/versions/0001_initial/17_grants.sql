@@ -7,11 +7,11 @@ CREATE FUNCTION pgwake._functions_for(access text, everywhere boolean) RETURNS t
 RETURN '{current_cursor, sequence, is_watched, _may, _require, _check_queue, _check_queue_name, _quote}'::text[]
     -- Publishing runs as the caller, checks and trigger included.
     || CASE WHEN access IN ('publish', 'serve') THEN '{
-        publish, publish_text, publish_batch, report_status, _receipts, _spark_commit, _spark_abort_write,
+        publish, publish_text, publish_batch, report_status, _receipts, _spark_take_turn, _spark_stage, _spark_commit, _spark_abort_write,
         _headers, _insert, _insert_many, _queue_of, _has_control, _ttl_seconds,
         _check_stream, _check_tags, _check_headers, _check_rare_headers, _check_data, _check_event,
         _micros, _lock_key, _lease_is_live}'::text[] END
-    || CASE WHEN access IN ('read', 'serve') THEN '{history, _read, _queues}'::text[] END
+    || CASE WHEN access IN ('read', 'serve') THEN '{history, _read, _queues, _spark_split}'::text[] END
     -- These reach the subscribers of every queue.
     || CASE WHEN access = 'serve' OR access = 'publish' AND everywhere THEN '{disconnect, disconnect_connection, send_message}'::text[] END
     || CASE WHEN access = 'serve' THEN '{
@@ -48,9 +48,6 @@ BEGIN
             SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_catalog.pg_proc
             WHERE pronamespace = 'pgwake'::regnamespace AND proname = ANY (pgwake._functions_for(access, everywhere))));
         EXECUTE format('GRANT SELECT ON pgwake.schema_version, pgwake.watched, pgwake.sources TO %I', role);
-        IF access IN ('publish', 'serve') THEN
-            EXECUTE format('GRANT INSERT (attempt, chunk, queue, streams, messages, headers) ON pgwake.spark_stage TO %I', role);
-        END IF;
         IF access IN ('read', 'serve') THEN
             EXECUTE format('GRANT SELECT ON pgwake.queues, pgwake.servers, pgwake.presence, pgwake.spark_commits TO %I', role);
         END IF;

@@ -1,0 +1,113 @@
+"""The two readers: what Spark calls. The driver plans ranges, and each task scans one."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import pyarrow as pa
+from pyspark.sql.datasource import DataSourceReader, DataSourceStreamReader, InputPartition
+from pyspark.sql.streaming.datasource import (
+    ReadAllAvailable,
+    ReadLimit,
+    ReadMaxRows,
+    SupportsTriggerAvailableNow,
+)
+
+from pgwake.cursor import Cursor
+from pgwake.database import Connection, connect, explained
+from pgwake.errors import Error
+from pgwake.pool import Pool
+from pgwake_spark import ranges
+from pgwake_spark.options import ReadOptions
+from pgwake_spark.ranges import Range
+from pgwake_spark.retries import patiently
+from pgwake_spark.scan import scan
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Offset = dict[str, Any]
+
+# While nothing is new, Spark asks again every 10 ms.
+QUIET_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class BatchReader(DataSourceReader):
+    options: ReadOptions
+
+    def __post_init__(self) -> None:
+        if self.options.starting == "latest":
+            raise Error('a batch read from "latest" would be empty. Pass start or a cursor.')
+        if self.options.max_events is not None:
+            raise Error('the option "maxEventsPerTrigger" is for readStream. Drop it.')
+
+    def partitions(self) -> list[Range]:
+        options = replace(self.options, starting=self.options.starting or "start")
+        with connect(options.dsn) as conn, explained():
+            start = ranges.first(conn, options)
+            end = ranges.head(conn, options.pattern.queue).head
+            return ranges.split(conn, options, ranges.following(conn, options, start, end, None))
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        assert isinstance(partition, Range)
+        return scan(self.options, partition)
+
+
+class StreamReader(DataSourceStreamReader, SupportsTriggerAvailableNow):
+    """One of these plans for as long as the query runs. Tasks get another, which only reads."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._pool: Pool | None = None
+        self._first: Range | None = None
+        self._end: Cursor | None = None  # Under the trigger availableNow.
+        self._quiet_until = 0.0
+
+    def initialOffset(self) -> Offset:
+        self._first = self._first or self._ask(ranges.first, self._options)
+        return self._first.as_offset()
+
+    def prepareForTriggerAvailableNow(self) -> None:
+        self._end = self._head()
+
+    def getDefaultReadLimit(self) -> ReadLimit:
+        most = self._options.max_events
+        return ReadAllAvailable() if most is None else ReadMaxRows(most)
+
+    def latestOffset(self, start: Offset, limit: ReadLimit) -> Offset:
+        time.sleep(max(0, self._quiet_until - time.monotonic()))
+        last = Range.of_offset(start)
+        most = limit.max_rows if isinstance(limit, ReadMaxRows) else None
+        new = self._ask(ranges.following, self._options, last, self._end or self._head(), most)
+        if new == last:
+            self._quiet_until = time.monotonic() + QUIET_SECONDS
+            return start
+        return new.as_offset()
+
+    def partitions(self, start: Offset, end: Offset) -> list[Range]:
+        return [] if start == end else self._ask(ranges.split, self._options, Range.of_offset(end))
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        assert isinstance(partition, Range)
+        return scan(self._options, partition)
+
+    def stop(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+
+    def _head(self) -> Cursor:
+        return self._ask(ranges.head, self._options.pattern.queue).head
+
+    def _ask(
+        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        is_first = self._pool is None
+        pool = self._pool = self._pool or Pool(self._options.dsn, size=1)
+
+        def attempt() -> T:
+            with pool.connection() as conn:
+                return query(conn, *args, **kwargs)
+
+        # A wrong DSN should be told at once, and a restart of the database outlasted.
+        return attempt() if is_first else patiently(attempt)

@@ -1,0 +1,118 @@
+"""A task's part of a read: a range of the log, as one Arrow batch for each page.
+
+PostgreSQL joins a page's values into one for each column, so Python never handles a row.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from psycopg import sql
+from psycopg.types.string import ByteaBinaryLoader
+from pyspark.sql import types
+
+from pgwake.cursor import Cursor
+from pgwake.database import connect, explained
+from pgwake.log import FORGIVE_ALL
+from pgwake_spark import ranges
+from pgwake_spark.options import ReadOptions
+from pgwake_spark.ranges import Range
+from pgwake_spark.retries import patiently
+
+SCHEMA = (
+    types.StructType()
+    .add("position", types.LongType())
+    .add("stream", types.StringType())
+    .add("event", types.StringType())
+    .add("data", types.StringType())
+    .add("tags", types.MapType(types.StringType(), types.StringType()))
+    .add("published_at", types.TimestampType())
+    .add("cursor", types.StringType())
+)
+PAGE_EVENTS = 10_000
+PAGE_BYTES = 32 << 20
+
+_FIRST_PAGE_EVENTS = 250
+_POSTGRES_EPOCH = 946_684_800_000_000  # The year 2000, in Unix microseconds.
+
+# The planner is kept to the indexes, whose order is the one wanted.
+_SETTINGS = """
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL jit = off;
+    SET LOCAL enable_sort = off; SET LOCAL enable_seqscan = off;
+    SET LOCAL max_parallel_workers_per_gather = 0
+"""
+_COLUMNS = """position, stream, headers ->> 'event' AS event, message::text AS data,
+    headers ->> 'tags' AS tags, enqueued_at, archived_at"""
+# No name holds a line feed, and JSON has its own escaped. Data that is larger than its share of
+# PAGE_BYTES is left out, and the page is of use only up to there.
+_PAGE = sql.SQL(r"""
+    SELECT max(octet_length(data)),
+        string_agg(
+            int8send(position) || timestamptz_send(enqueued_at) || timestamptz_send(archived_at), ''),
+        string_agg(stream, E'\n'), string_agg(coalesce(event, ''), E'\n'),
+        string_agg(CASE WHEN octet_length(data) <= {share} THEN data ELSE '' END, E'\n'),
+        string_agg(coalesce(tags, ''), E'\n')
+    FROM ({events} LIMIT {limit}) AS events
+""")
+
+
+def scan(options: ReadOptions, part: Range) -> Iterator[pa.RecordBatch]:
+    """Each page has a short transaction of its own, so a slow job does not hold vacuum back."""
+    forgiven, limit = part.forgiven_at_start, _FIRST_PAGE_EVENTS
+    with patiently(partial(connect, options.dsn)) as conn, explained():
+        pages = conn.cursor(binary=True)
+        pages.adapters.register_loader("text", ByteaBinaryLoader)  # Arrow takes UTF-8 as it is.
+        while part.after != part.through:
+            with conn.transaction():
+                conn.execute(_SETTINGS)
+                log = ranges.check(conn, options, part.after, forgiven)
+                if log.head.epoch != part.after.epoch:
+                    return
+                events = ranges.matching(options.pattern, part, _COLUMNS)
+                query = _PAGE.format(events=events, limit=limit, share=PAGE_BYTES // limit)
+                ((largest, numbers, *texts),) = pages.execute(query)
+                if largest is None:
+                    ranges.check(conn, options, part.through, FORGIVE_ALL)
+                    return
+            batch = _batch(part.after, numbers, *map(_lines, texts))
+            if largest > PAGE_BYTES // limit:
+                batch = batch[: batch["data"].is_null().index(True).as_py()]
+            if len(batch):
+                yield batch
+                part = replace(part, after=Cursor.parse(batch["cursor"][-1].as_py()))
+            forgiven = log.revision
+            limit = max(1, min(PAGE_EVENTS, 4 * limit, PAGE_BYTES // (2 * largest)))
+
+
+def _lines(joined: bytes) -> pa.Array:
+    """An empty one is null."""
+    breaks = np.flatnonzero(np.frombuffer(joined, np.uint8) == ord("\n"))
+    content = joined.replace(b"\n", b"")
+    offsets = np.concatenate(([0], breaks - np.arange(len(breaks)), [len(content)]))
+    valid = np.packbits(np.diff(offsets) > 0, bitorder="little")
+    buffers = map(pa.py_buffer, (valid, offsets.astype(np.int32), content))
+    return pa.Array.from_buffers(pa.string(), len(breaks) + 1, list(buffers))
+
+
+def _batch(
+    log: Cursor, numbers: bytes, streams: pa.Array, events: pa.Array, data: pa.Array, tags: pa.Array
+) -> pa.RecordBatch:
+    positions, published, marks = (
+        np.frombuffer(numbers, ">i8").reshape(-1, 3).T.astype(np.int64, "C")
+    )
+    tags, marks = tags.dictionary_encode(), pa.array(marks + _POSTGRES_EPOCH).dictionary_encode()
+    maps = pa.array(map(json.loads, tags.dictionary.to_pylist()), pa.map_(pa.string(), pa.string()))
+    endings = pa.array(f".{mark:x}" for mark in marks.dictionary.to_pylist())
+    cursors = pc.binary_join_element_wise(
+        f"{log.queue}.{log.epoch}.",
+        pc.cast(positions, pa.string()),
+        endings.take(marks.indices),
+        "",
+    )
+    times = pa.array(published + _POSTGRES_EPOCH, pa.timestamp("us", "UTC"))
+    columns = [positions, streams, events, data, maps.take(tags.indices), times, cursors]
+    return pa.record_batch(columns, names=SCHEMA.names)

@@ -1,0 +1,237 @@
+"""The readers, called as Spark would call them."""
+
+import json
+import re
+
+import pytest
+from pyspark.sql.streaming.datasource import ReadAllAvailable
+from pyspark.sql.types import StructType
+
+import pgwake
+from pgwake_spark import ranges, scan
+from pgwake_spark.source import Source
+from tests.support import sql
+from tests.support.proxy import Proxy
+
+
+def source(dsn, **options):
+    return Source({"dsn": dsn, "stream": "a*", **{k: str(v) for k, v in options.items()}})
+
+
+def data(reader, partitions):
+    batches = [batch for part in partitions for batch in reader.read(part)]
+    return [json.loads(text) for batch in batches for text in batch["data"].to_pylist()]
+
+
+def batch_read(dsn, **options):
+    reader = source(dsn, **options).reader(scan.SCHEMA)
+    return data(reader, reader.partitions())
+
+
+class Query:
+    def __init__(self, dsn, **options):
+        self.reader = source(dsn, **options).streamReader(scan.SCHEMA)
+        self.offset = self.reader.initialOffset()
+
+    def plan(self):
+        start, limit = self.offset, self.reader.getDefaultReadLimit()
+        self.offset = json.loads(json.dumps(self.reader.latestOffset(start, limit)))
+        return self.reader.partitions(start, self.offset)
+
+    def next(self):
+        return data(self.reader, self.plan())
+
+
+@pytest.fixture(autouse=True)
+def small_partitions(monkeypatch):
+    monkeypatch.setattr(ranges, "MIN_PARTITION", 2)
+
+
+def trim(db):
+    sql.expire_all(db)
+
+
+def remove(db):
+    db.execute("SELECT pgwake.remove_history('a')")
+
+
+def rewind(db):
+    sql.sequence(db)
+    sql.rewind(db, 1)
+
+
+def test_a_batch_starts_after_a_cursor_that_may_cover_other_queues(dsn, db):
+    sql.create_queues(db, "other")
+    sql.publish(db, "a", 1)
+    sql.sequence(db)
+    cursor = pgwake.current_cursor(db, "a", "other:*")
+    assert batch_read(dsn, startingCursor=cursor) == []
+    sql.publish(db, "a", 2)
+    sql.publish(db, "b", 0)
+    sql.publish(db, "ab", 3)
+    assert batch_read(dsn, startingCursor=cursor) == [2, 3]
+    assert batch_read(dsn, stream="a") == [1, 2]
+
+
+def test_max_connections_bounds_the_partitions(dsn, db):
+    sql.publish(db, "a", *range(100))
+    for options, count in [({}, 8), ({"maxConnections": 3}, 3), ({"maxConnections": 99}, 50)]:
+        reader = source(dsn, **options).reader(scan.SCHEMA)
+        parts = reader.partitions()
+        assert (len(parts), data(reader, parts)) == (count, list(range(100)))
+
+
+def test_a_tasks_batches_are_bounded_in_bytes(dsn, db, monkeypatch):
+    monkeypatch.setattr(scan, "PAGE_BYTES", 50_000)
+    published = ["x" * size for size in [9000, *[1] * 700, *[9000] * 20, 1, 40_000, 1, 1]]
+    sql.publish(db, "a", *published)
+    reader = source(dsn, maxConnections=1).reader(scan.SCHEMA)
+    parts = reader.partitions()
+    assert data(reader, parts) == published
+    assert all(len(batch) == 1 or batch["data"].nbytes < 52_000 for batch in reader.read(*parts))
+
+
+@pytest.mark.parametrize("lose", [trim, remove])
+def test_start_means_all_that_is_kept(dsn, db, lose):
+    sql.publish(db, "ab", *range(10))
+    sql.publish(db, "a", *range(10))
+    lose(db)
+    sql.publish(db, "a", 10, 11)
+    kept = [*range(10), 10, 11] if lose is remove else [10, 11]
+    assert batch_read(dsn) == kept
+    query = Query(dsn, startingCursor="START", maxEventsPerTrigger=5)
+    assert [each for _ in range(4) for each in query.next()] == kept
+
+
+def test_start_outlasts_retention_at_the_old_end_of_a_log_with_spared_events(dsn, db):
+    db.execute("SELECT pgwake.set_retention('a-last', keep_last => true)")
+    sql.publish(db, "a-last", "spared")
+    sql.publish(db, "a", *range(40))
+    sql.sequence(db)
+    sql.age(db, "2 days")
+    sql.trim(db)
+    sql.publish(db, "a", *range(40, 60))
+    reader = source(dsn, maxConnections=4).reader(scan.SCHEMA)
+    parts = reader.partitions()
+    older = "archived_at = archived_at - interval '2 days'"
+    db.execute(f"UPDATE pgwake.a_default SET {older} WHERE position = 42")
+    sql.trim(db)
+    assert (len(parts), data(reader, parts)) == (4, ["spared", *range(41, 60)])
+
+
+@pytest.mark.parametrize(
+    ("lose", "reason"), [(trim, "trimmed"), (remove, "trimmed"), (rewind, "epoch")]
+)
+@pytest.mark.parametrize("planned", [False, True])
+def test_lost_events_fail_a_query_unless_it_goes_on_with_what_is_kept(
+    dsn, db, caplog, lose, reason, planned
+):
+    strict, lenient = Query(dsn), Query(dsn, failOnDataLoss=False)
+    sql.publish(db, "a", 1, 2)
+    assert strict.next() == lenient.next() == [1, 2]
+    sql.publish(db, "a", *range(3, 9))
+    plans = {query: query.plan() for query in (strict, lenient) if planned}
+    lose(db)
+    sql.publish(db, "a", *range(10, 20))
+    sql.sequence(db)
+
+    with pytest.raises(pgwake.Error, match=rf"after position 2: .*\({reason}\)"):
+        data(strict.reader, plans.get(strict) or strict.plan())
+    assert data(lenient.reader, plans.get(lenient, [])) + lenient.next() == list(range(10, 20))
+    assert "Going on with what is kept" in caplog.text
+    assert lenient.next() == []
+
+
+def test_a_range_whose_end_was_rewound_fails_its_task(dsn, db):
+    query = Query(dsn, maxConnections=1)
+    sql.publish(db, "a", 1, 2, 3)
+    parts = query.plan()
+    rewind(db)
+    with pytest.raises(pgwake.Error, match="ahead"):
+        data(query.reader, parts)
+
+
+def test_a_queue_that_was_made_anew_is_data_loss(dsn, db):
+    sql.create_queues(db, "q")
+    strict, lenient = (Query(dsn, stream="q:*", failOnDataLoss=fail) for fail in (True, False))
+    sql.publish(db, "q:1", 1, 2)
+    planned = lenient.plan()
+    db.execute("SELECT pgwake.drop_queue('q'), pgwake.create_queue('q')")
+    sql.publish(db, "q:1", 3, 4, 5)
+    with pytest.raises(pgwake.Error, match="the queue was created anew"):
+        strict.next()
+    assert data(lenient.reader, planned) + lenient.next() == [3, 4, 5]
+
+
+def test_another_streams_losses_are_no_loss_and_its_events_move_the_offset(dsn, db):
+    query = Query(dsn)
+    sql.publish(db, "b", 0, 0)
+    db.execute("SELECT pgwake.sequence('default'), pgwake.remove_history('b')")
+    sql.publish(db, "b", 0)
+    assert query.next() == []
+    trim(db)
+    sql.publish(db, "a", 1)
+    assert query.next() == [1]
+
+
+def test_available_now_ends_at_what_had_committed_when_it_began(dsn, db):
+    query = Query(dsn, maxEventsPerTrigger=2)
+    sql.publish(db, "a", 1, 2, 3)
+    query.reader.prepareForTriggerAvailableNow()
+    sql.publish(db, "a", 4)
+    assert [query.next(), query.next()] == [[1, 2], [3]]
+    assert query.reader.latestOffset(query.offset, ReadAllAvailable()) == query.offset
+
+
+def test_an_offset_has_the_form_that_checkpoints_hold(dsn, db):
+    sql.publish(db, "a", 1)
+    first = sql.head(db, "a")
+    sql.publish(db, "a", 2)
+    query = Query(dsn)
+    query.offset = {"after": first, "through": first, "forgiven": 0, "fromOldest": False}
+    assert query.next() == [2]
+    through = sql.head(db, "a")
+    assert query.offset == {"after": first, "through": through, "forgiven": 0, "fromOldest": False}
+
+
+def test_a_checkpoint_of_another_queue_is_refused(dsn, db):
+    sql.create_queues(db, "q")
+    query = Query(dsn, stream="q:*")
+    query.offset = Query(dsn).offset
+    with pytest.raises(pgwake.Error, match='this checkpoint belongs to queue "default"'):
+        query.next()
+
+
+def test_a_query_outlasts_its_connection(dsn, db):
+    with Proxy(dsn) as proxy:
+        query = Query(proxy.dsn)
+        proxy.cut()
+        proxy.refusing = False
+        sql.publish(db, "a", 1)
+        assert query.next() == [1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"startingOffsets": "earliest"}, "The options of a read are dsn, stream, startingCursor"),
+        ({"startingCursor": "earliest"}, 'Pass start, latest, or a cursor of queue "default"'),
+        ({"startingCursor": ""}, "Pass start, latest, or a cursor"),
+        ({"startingCursor": "other.0123abcd.1.1"}, 'or a cursor of queue "default"'),
+        ({"startingCursor": "latest"}, "would be empty"),
+        ({"maxEventsPerTrigger": "5"}, "is for readStream"),
+        ({"maxEventsPerTrigger": "1e3"}, "Pass a whole number"),
+        ({"maxConnections": "0"}, "from 1 to 1,000"),
+        ({"failOnDataLoss": "no"}, "Pass true or false"),
+        ({"stream": "a**"}, "not a valid pattern"),
+        ({"stream": "missing:*"}, "pgwake queue create missing"),
+    ],
+)
+def test_wrong_options_are_refused(dsn, options, message):
+    with pytest.raises(pgwake.Error, match=re.escape(message)):
+        batch_read(dsn, **options)
+
+
+def test_a_schema_of_ones_own_is_refused(dsn):
+    with pytest.raises(pgwake.Error, match="parse data with from_json"):
+        source(dsn).reader(StructType().add("data", "string"))

@@ -1,0 +1,126 @@
+"""spark.read and spark.readStream, run by Spark."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from pyspark.errors import StreamingQueryException
+from pyspark.sql import functions as F
+
+import pgwake
+import pgwake_spark
+from tests.schema.roles import login_role
+from tests.spark.jobs import as_url, fails_with, reader
+from tests.support import sql
+from tests.support.pgbouncer import PgBouncer
+
+
+class Query:
+    """Runs a streaming read to its end, and keeps each micro-batch's data."""
+
+    def __init__(self, spark, dsn, checkpoint):
+        self._spark, self._dsn, self.checkpoint = spark, dsn, checkpoint
+
+    def run(self, **options):
+        batches = []
+
+        def keep(batch, _):
+            batches.append([json.loads(row.data) for row in batch.collect()])
+
+        rows = reader(self._spark.readStream, self._dsn, **options).load()
+        sink = rows.writeStream.foreachBatch(keep).trigger(availableNow=True)
+        sink.start(checkpointLocation=str(self.checkpoint)).awaitTermination()
+        return batches
+
+
+@pytest.fixture
+def query(spark, dsn, tmp_path):
+    return Query(spark, dsn, tmp_path)
+
+
+def test_a_reading_role_gets_the_rows_of_history_through_a_pooler(spark, superuser_dsn, db):
+    awkward = ["\\N", "\\.", 'a\tb\r\nc\\"', "\ufeff\u2028é😀\x7f", "", None, Decimal("1e40")]
+    for data in awkward:
+        pgwake.publish(db, '\\N"é', data, event="\\N", tags={"\\": "\t", "": "N"})
+    pgwake.publish_text(db, "NULL", "one\ntwo")
+    pgwake.publish(db, "a", "x" * 1_000_000, event="NULL", tags={})
+    pgwake.publish(db, "a", "live only", transient=True)
+    with (
+        login_role(superuser_dsn, db, ("read", "default")) as role,
+        PgBouncer(role.dsn) as pooler,
+    ):
+        df = reader(spark.read, pooler.dsn, stream="*").load()
+        rows = df.withColumn("published_at", F.unix_micros("published_at")).collect()
+    expected = db.execute(
+        "SELECT position, stream, event, data::text, tags, pgwake._micros(published_at), cursor"
+        " FROM pgwake.history('*')"
+    ).fetchall()
+    assert len(expected) == len(awkward) + 2
+    assert [tuple(row) for row in rows] == expected
+    assert df.columns == [
+        c.name for c in db.execute("SELECT * FROM pgwake.history('*')").description
+    ]
+
+
+def test_executors_read_ranges_of_positions(spark, dsn, db):
+    db.execute(
+        "INSERT INTO pgwake.q_default (stream, message)"
+        " SELECT 's' || n % 2, to_jsonb(n) FROM generate_series(1, 61000) AS n"
+    )
+    df = reader(spark.read, dsn, stream="s1").load()
+    parts = df.groupBy(F.spark_partition_id().alias("part")).agg(F.collect_list("position"))
+    found = [positions for _, positions in sorted(parts.collect())]
+    assert len(found) == 3
+    assert [position for part in found for position in part] == list(range(1, 61000, 2))
+
+
+def test_a_query_goes_on_from_its_checkpoint_a_few_events_at_a_time(query, db):
+    sql.publish(db, "a", 1, 2)
+    sql.publish(db, "other", 0, 0, 0)
+    sql.publish(db, "a", 3)
+    options = {"stream": "a", "startingCursor": "start", "maxEventsPerTrigger": 2}
+    assert query.run(**options) == [[1, 2], [3]]
+
+    sql.publish(db, "a", 4)
+    sql.expire_all(db)
+    sql.publish(db, "a", 5)
+    with pytest.raises(StreamingQueryException, match=r"after position 6.*failOnDataLoss"):
+        query.run(**options)
+    assert query.run(**options, failOnDataLoss=False) == [[5]]
+
+
+def test_a_replayed_first_batch_starts_where_latest_was_the_first_time(query, db):
+    sql.publish(db, "a", "before")
+    assert query.run(stream="a") == [[]]
+    (query.checkpoint / "commits" / "0").unlink()
+    (query.checkpoint / "commits" / ".0.crc").unlink()
+    sql.publish(db, "a", "while the driver was down")
+    assert query.run(stream="a") == [[], ["while the driver was down"]]
+
+
+def test_a_wrong_read_is_refused_by_load(spark, dsn):
+    with fails_with('the option "stream" is missing'):
+        reader(spark.readStream, dsn).load()
+
+
+def test_plans_errors_and_checkpoints_hold_no_password(spark, dsn, db, tmp_path, capsys):
+    secret = as_url(dsn, application_name="hunter2")  # As good as a password, and it connects.
+    sql.publish(db, "in", 1)
+    reader(spark.read, secret, stream="in").load().explain(extended=True)
+    rows = reader(spark.readStream, secret, stream="in", startingCursor="start").load()
+    rows.explain(extended=True)
+    sink = pgwake_spark.events(rows, stream="out").writeStream.format("pgwake")
+    running = sink.start(dsn=secret, checkpointLocation=str(tmp_path))
+    running.processAllAvailable()
+    running.explain(extended=True)
+    db.execute("DROP TABLE pgwake.spark_stage CASCADE")
+    sql.publish(db, "in", 2)
+    with pytest.raises(StreamingQueryException) as caught:
+        running.awaitTermination()
+
+    plans = capsys.readouterr().out
+    assert "pgwake" in plans
+    files = [path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file()]
+    failure = running._jsq.exception().get().toString()
+    for text in (plans, str(caught.value), failure, str(running.recentProgress), *files):
+        assert "hunter2" not in text

@@ -1,0 +1,159 @@
+"""A standalone Spark master and two workers on loopback, and applications submitted to them."""
+
+import os
+import signal
+import subprocess
+import sys
+import tarfile
+from contextlib import suppress
+from importlib.metadata import distribution
+from multiprocessing.connection import Listener
+from pathlib import Path
+
+import psutil
+import pyspark
+
+from tests.support.servers import free_port
+from tests.support.waiting import wait_for
+from tests.support.wheel import locked_versions, uv
+
+SPARK = Path(pyspark.__file__).parent
+# Spark speculates only on another host.
+HOSTS = ("127.0.0.1", "127.0.0.2")
+# What PySpark's Arrow support needs anyway. The machines have neither pgwake nor psycopg.
+ON_EVERY_MACHINE = ("numpy", "pyarrow", "pandas", "python-dateutil", "pytz", "tzdata", "six")
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+def bare_python(folder):
+    uv("venv", "--python", sys.executable, folder)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for installed in map(distribution, ON_EVERY_MACHINE):
+        for name in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+            (packages / name).symlink_to(installed.locate_file(name))
+    return folder / "bin" / "python"
+
+
+def pack(folder):
+    """As docs/spark.md says to."""
+    constraints = locked_versions(folder)
+    uv(
+        "pip",
+        "install",
+        "--python",
+        sys.executable,
+        "-c",
+        constraints,
+        "--target",
+        folder / "libs",
+        ".",
+    )
+    with tarfile.open(folder / "libs.tar", "w") as archive:
+        archive.add(folder / "libs", ".")
+
+
+def end(process):
+    with suppress(psutil.NoSuchProcess):
+        for each in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                each.send_signal(signal.SIGKILL)
+
+
+class Standalone:
+    def __init__(self, folder):
+        self.folder = folder
+        self._python = bare_python(folder / "python")
+        self._processes = []
+        port = free_port()
+        self._url = f"spark://127.0.0.1:{port}"
+        self._daemon("master.Master", HOSTS[0], "--port", port)
+        self._workers = [
+            self._daemon(
+                *("worker.Worker", host, "--cores", 1, "--memory", "1g"),
+                *("--work-dir", folder / "work" / host, self._url),
+            )
+            for host in HOSTS
+        ]
+        pack(folder)
+
+    def submit(self, script):
+        """The driver connects to the returned application, to be told what to do."""
+        settings = {
+            "spark.executorEnv.PYTHONPATH": "libs",
+            "spark.executor.extraJavaOptions": QUICK_START,
+            "spark.ui.enabled": "false",
+            "spark.eventLog.enabled": "true",
+            "spark.eventLog.compress": "false",
+            "spark.eventLog.dir": self.folder,
+            "spark.speculation": "true",
+            "spark.speculation.quantile": "0.5",
+            "spark.speculation.efficiency.enabled": "false",
+        }
+        with Listener(family="AF_UNIX") as listener:
+            driver = self._start(
+                *("spark-submit", "--master", self._url, "--archives", "libs.tar#libs"),
+                *(f"--conf={name}={value}" for name, value in settings.items()),
+                *("--driver-java-options", QUICK_START, script, listener.address),
+                PYTHONPATH="libs",
+            )
+            return Application(driver, listener.accept())
+
+    def executors(self):
+        return [child for worker in self._workers for child in worker.children()]
+
+    def logs(self):
+        """Of the master, workers, executors and drivers, and Spark's event logs."""
+        patterns = ("*.log", "work/*/*/*/std*", "eventlog*/events*", "app-*")
+        return [path for pattern in patterns for path in self.folder.glob(pattern)]
+
+    def stop(self):
+        for process in reversed(self._processes):
+            end(process)
+            process.wait()
+
+    def _daemon(self, name, host, *arguments):
+        return self._start(
+            *("spark-class", f"org.apache.spark.deploy.{name}", "--host", host),
+            *("--webui-port", free_port(), *arguments),
+            SPARK_LOCAL_IP=host,
+            SPARK_DAEMON_JAVA_OPTS=QUICK_START,
+            SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
+        )
+
+    def _start(self, program, *arguments, **variables):
+        env = {name: os.environ[name] for name in ("PATH", "JAVA_HOME") if name in os.environ}
+        env |= {"SPARK_HOME": SPARK, "SPARK_SCALA_VERSION": "2.13", "SPARK_LOCAL_IP": HOSTS[0]}
+        env |= {"PYSPARK_PYTHON": self._python, "SPARK_LOCAL_DIRS": self.folder, **variables}
+        with (self.folder / f"{len(self._processes)}.log").open("w") as log:
+            process = psutil.Popen(
+                [SPARK / "bin" / program, *map(str, arguments)],
+                cwd=self.folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self._processes.append(process)
+        return process
+
+
+class Application:
+    def __init__(self, driver, link):
+        self._driver, self._link = driver, link
+
+    def start(self, job, **arguments):
+        """Begin one of the functions in job.py, in a thread of the driver."""
+        self._link.send((job, arguments))
+
+    def outcome(self):
+        """What the next job to end has returned, or the text of its exception."""
+        wait_for(self._link.poll, timeout=150)
+        return self._link.recv()
+
+    def run(self, job, **arguments):
+        self.start(job, **arguments)
+        return self.outcome()
+
+    def kill(self):
+        end(self._driver)
+        self._driver.wait()
