@@ -220,11 +220,11 @@ def _peak_memory(postgres: psutil.Process) -> Iterator[list[float]]:
     peaks, done = [0.0, 0.0], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.25):
+        while not done.wait(0.5):
             with suppress(psutil.NoSuchProcess):
                 ours = psutil.Process().children(recursive=True)
                 workers = [each for each in ours if "pyspark.worker" in each.cmdline()]
-                backends = [each for each in postgres.children() if "pgwake" in each.cmdline()[0]]
+                backends = [each for each in postgres.children() if "pgwake" in str(each.cmdline())]
                 for index, group in enumerate((workers, backends)):
                     for memory in map(psutil.Process.memory_info, group):
                         peaks[index] = max(peaks[index], (memory.rss - memory.shared) / 1e6)

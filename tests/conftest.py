@@ -68,6 +68,9 @@ def superuser_dsn():
             stack.callback(shutil.rmtree, folder)
             dsn = stack.enter_context(Cluster(folder).running())
         with connect(dsn) as conn:
+            # No test cuts the power, and each drops a database, which forces a checkpoint.
+            conn.execute("ALTER SYSTEM SET fsync = off")
+            conn.execute("SELECT pg_reload_conf()")
             conn.execute("CREATE ROLE app LOGIN PASSWORD 'app'")
             conn.execute("CREATE DATABASE migrated OWNER app")
         migrate(make_conninfo(dsn, dbname="migrated", user="app", password="app"))

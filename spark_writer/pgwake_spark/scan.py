@@ -52,7 +52,8 @@ _COLUMNS = """position, stream, headers ->> 'event' AS event, message::text AS d
 _PAGE = sql.SQL(r"""
     SELECT max(octet_length(data)),
         string_agg(
-            int8send(position) || timestamptz_send(enqueued_at) || timestamptz_send(archived_at), ''),
+            int8send(position) || timestamptz_send(enqueued_at) || timestamptz_send(archived_at),
+            ''),
         string_agg(stream, E'\n'), string_agg(coalesce(event, ''), E'\n'),
         string_agg(CASE WHEN octet_length(data) <= {share} THEN data ELSE '' END, E'\n'),
         string_agg(coalesce(tags, ''), E'\n')

@@ -115,9 +115,9 @@ def _rules(text: str) -> Rules:
     )
 
 
-def drain(conn: Connection, queue: str, lease: int | None, keep: bool) -> Turn:
+def drain(conn: Connection, queue: str, lease: int | None, keep: bool, seconds: float) -> Turn:
     head, more, lease, settled = fetch_row_read_committed(
-        conn, "SELECT * FROM pgwake._drain(%s, %s, %s)", queue, lease, keep
+        conn, "SELECT * FROM pgwake._drain(%s, %s, %s, %s)", queue, lease, keep, f"{seconds} s"
     )
     return Turn(head and Cursor.parse(head), more, lease, settled)
 

@@ -52,7 +52,7 @@ READ = {
 SERVE = {
     **PUBLISH,
     **READ,
-    "_drain": "'Q', NULL, false",
+    "_drain": "'Q', NULL, false, '0'",
     "_trim": "'Q', NULL",
     "_latest": "'Q', '{}', '{Q}', 9",
     "_ended": "'Q', '{}', 9",
@@ -170,7 +170,7 @@ def test_an_app_publishes_by_every_route(db, role):
     app = role(("publish", "orders"))
     conn = app.conn
     for lease_is_live in (False, True):
-        queries.drain(db, "orders", None, keep=lease_is_live)
+        queries.drain(db, "orders", None, keep=lease_is_live, seconds=1)
         pgwake.publish(conn, "orders:1", 1, event="e", tags={"k": "v"})
     sql.call(conn, "publish_text", "orders:1", "2", idempotency_key="k", visible_to=["staff"])
     sql.publish(conn, "orders:1", 3)

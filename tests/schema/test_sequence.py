@@ -69,7 +69,7 @@ def test_a_stricter_isolation_level_is_refused(db, function, level):
 def test_servers_sequence_whatever_the_default_isolation_level(db):
     db.execute("SET default_transaction_isolation = serializable")
     sql.publish(db, "a", 1)
-    assert queries.drain(db, "default", None, keep=False).head.position == 1
+    assert queries.drain(db, "default", None, keep=False, seconds=1).head.position == 1
 
 
 def test_positions_commit_durably_even_where_commits_are_asynchronous(db):

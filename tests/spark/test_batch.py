@@ -10,6 +10,7 @@ import pgwake
 from pgwake.database import connect
 from tests.spark.jobs import fails_with, nothing_is_left, numbers, staged, write, writer
 from tests.spark.lossy_relay import losing_first_answer_to
+from tests.support.gate import Gate
 from tests.support.sql import column, logged, value
 from tests.support.waiting import wait_for
 
@@ -25,16 +26,9 @@ def with_hook(df, hook):
     return df.mapInArrow(pass_on, df.schema)
 
 
-def count_chunks_copied(db):
-    """A sequence keeps its count when the copying transaction rolls back."""
-    db.execute(
-        """CREATE SEQUENCE copied;
-        CREATE FUNCTION count_chunk() RETURNS trigger LANGUAGE plpgsql
-        AS 'BEGIN PERFORM nextval(''copied''); RETURN NEW; END';
-        CREATE TRIGGER count_chunk BEFORE INSERT ON pgwake.spark_stage
-        FOR EACH ROW EXECUTE FUNCTION count_chunk()"""
-    )
-    return lambda: value(db, "SELECT coalesce(pg_sequence_last_value('copied'), 0)")
+def count_chunks(db):
+    """A gate that holds nobody. It keeps its count when a task's transaction rolls back."""
+    return Gate(db, "BEFORE INSERT ON pgwake.spark_stage", only=0)
 
 
 def waiter_for(db, table):
@@ -108,16 +102,18 @@ def test_a_rerun_with_the_same_job_key_publishes_nothing(spark, dsn, db):
 
 
 def test_a_task_that_fails_part_way_and_is_retried_leaves_each_row_once(spark, dsn, db):
-    copied = count_chunks_copied(db)
+    chunks = count_chunks(db)
+
+    sent = chunks.arrivals_query
 
     def fail_once_chunks_are_in(_, attempt):
         if attempt == 0:
             with connect(dsn) as conn:
-                wait_for(lambda: value(conn, "SELECT pg_sequence_last_value('copied')"))
+                wait_for(lambda: value(conn, sent))
             raise RuntimeError("the first attempt fails")
 
     write(with_hook(numbers(spark, 30_000, partitions=1), fail_once_chunks_are_in), dsn)
-    assert copied() > 30
+    assert chunks.arrivals > 30
     assert logged(db) == list(range(30_000))
 
 
@@ -145,7 +141,7 @@ def test_a_commit_whose_answer_is_lost_is_sent_again_and_publishes_once(spark, d
 
 
 def test_a_failed_job_leaves_nothing(spark, dsn, db):
-    copied = count_chunks_copied(db)
+    chunks = count_chunks(db)
 
     def fail_after_the_other_partition(partition, _):
         if partition == 1:
@@ -155,7 +151,7 @@ def test_a_failed_job_leaves_nothing(spark, dsn, db):
 
     with pytest.raises(PythonException, match="every attempt fails"):
         write(with_hook(numbers(spark, 60_000), fail_after_the_other_partition), dsn, jobKey="k")
-    assert copied() > 30
+    assert chunks.arrivals > 30
     assert nothing_is_left(db)
 
     write(numbers(spark, 2), dsn, jobKey="k")

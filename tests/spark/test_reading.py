@@ -1,7 +1,6 @@
 """spark.read and spark.readStream, run by Spark."""
 
 import json
-from decimal import Decimal
 
 import pytest
 from pyspark.errors import StreamingQueryException
@@ -39,7 +38,7 @@ def query(spark, dsn, tmp_path):
 
 
 def test_a_reading_role_gets_the_rows_of_history_through_a_pooler(spark, superuser_dsn, db):
-    awkward = ["\\N", "\\.", 'a\tb\r\nc\\"', "\ufeff\u2028é😀\x7f", "", None, Decimal("1e40")]
+    awkward = ["\\N", "\\.", 'a\tb\r\nc\\"', "\ufeff\u2028é😀\x7f", "", None, 10**40]
     for data in awkward:
         pgwake.publish(db, '\\N"é', data, event="\\N", tags={"\\": "\t", "": "N"})
     pgwake.publish_text(db, "NULL", "one\ntwo")

@@ -4,31 +4,27 @@ import os
 import signal
 import subprocess
 import sys
-import tarfile
 from contextlib import suppress
 from importlib.metadata import distribution
 from multiprocessing.connection import Listener
-from pathlib import Path
 
 import psutil
-import pyspark
 
+from pgwake_cli.demo import quick_spark
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 from tests.support.wheel import locked_versions, uv
 
-SPARK = Path(pyspark.__file__).parent
 # Spark speculates only on another host.
 HOSTS = ("127.0.0.1", "127.0.0.2")
-# What PySpark's Arrow support needs anyway. The machines have neither pgwake nor psycopg.
-ON_EVERY_MACHINE = ("numpy", "pyarrow", "pandas", "python-dateutil", "pytz", "tzdata", "six")
-QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# PySpark, and what its Arrow support needs. The machines have neither pgwake nor psycopg.
+ON_EVERY_MACHINE = "pyspark py4j numpy pyarrow pandas python-dateutil pytz tzdata"
 
 
 def bare_python(folder):
     uv("venv", "--python", sys.executable, folder)
     (packages,) = folder.glob("lib/*/site-packages")
-    for installed in map(distribution, ON_EVERY_MACHINE):
+    for installed in map(distribution, ON_EVERY_MACHINE.split()):
         for name in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
             (packages / name).symlink_to(installed.locate_file(name))
     return folder / "bin" / "python"
@@ -48,8 +44,7 @@ def pack(folder):
         folder / "libs",
         ".",
     )
-    with tarfile.open(folder / "libs.tar", "w") as archive:
-        archive.add(folder / "libs", ".")
+    subprocess.run("cd libs && tar cf ../libs.tar *", shell=True, cwd=folder, check=True)
 
 
 def end(process):
@@ -63,6 +58,8 @@ class Standalone:
     def __init__(self, folder):
         self.folder = folder
         self._python = bare_python(folder / "python")
+        self._home = quick_spark.make_home(folder / "home")
+        pack(folder)
         self._processes = []
         port = free_port()
         self._url = f"spark://127.0.0.1:{port}"
@@ -74,13 +71,11 @@ class Standalone:
             )
             for host in HOSTS
         ]
-        pack(folder)
 
     def submit(self, script):
         """The driver connects to the returned application, to be told what to do."""
         settings = {
             "spark.executorEnv.PYTHONPATH": "libs",
-            "spark.executor.extraJavaOptions": QUICK_START,
             "spark.ui.enabled": "false",
             "spark.eventLog.enabled": "true",
             "spark.eventLog.compress": "false",
@@ -93,7 +88,7 @@ class Standalone:
             driver = self._start(
                 *("spark-submit", "--master", self._url, "--archives", "libs.tar#libs"),
                 *(f"--conf={name}={value}" for name, value in settings.items()),
-                *("--driver-java-options", QUICK_START, script, listener.address),
+                *(script, listener.address),
                 PYTHONPATH="libs",
             )
             return Application(driver, listener.accept())
@@ -116,17 +111,17 @@ class Standalone:
             *("spark-class", f"org.apache.spark.deploy.{name}", "--host", host),
             *("--webui-port", free_port(), *arguments),
             SPARK_LOCAL_IP=host,
-            SPARK_DAEMON_JAVA_OPTS=QUICK_START,
             SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
         )
 
     def _start(self, program, *arguments, **variables):
         env = {name: os.environ[name] for name in ("PATH", "JAVA_HOME") if name in os.environ}
-        env |= {"SPARK_HOME": SPARK, "SPARK_SCALA_VERSION": "2.13", "SPARK_LOCAL_IP": HOSTS[0]}
+        env |= {"SPARK_HOME": self._home, "SPARK_SCALA_VERSION": "2.13", "SPARK_LOCAL_IP": HOSTS[0]}
+        env |= {"JAVA_TOOL_OPTIONS": quick_spark.JAVA_OPTIONS}
         env |= {"PYSPARK_PYTHON": self._python, "SPARK_LOCAL_DIRS": self.folder, **variables}
         with (self.folder / f"{len(self._processes)}.log").open("w") as log:
             process = psutil.Popen(
-                [SPARK / "bin" / program, *map(str, arguments)],
+                [self._home / "bin" / program, *map(str, arguments)],
                 cwd=self.folder,
                 env=env,
                 stdin=subprocess.DEVNULL,

@@ -17,6 +17,7 @@ class Gate:
     def __init__(self, db, event, each="ROW", when="true", only=10**9, deferred=False):
         self.db = db
         self._name = name = f"public.gate_{next(_numbers)}"
+        self.arrivals_query = f"SELECT coalesce(pg_sequence_last_value('{name}_arrivals'), 0)"
         kind = "CONSTRAINT TRIGGER" if deferred else "TRIGGER"
         timing = "INITIALLY DEFERRED" if deferred else ""
         db.execute(
@@ -36,8 +37,7 @@ class Gate:
 
     @property
     def arrivals(self):
-        query = "SELECT coalesce(pg_sequence_last_value(%s), 0)"
-        return sql.value(self.db, query, f"{self._name}_arrivals")
+        return sql.value(self.db, self.arrivals_query)
 
     def __enter__(self):
         return self

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from pgwake.errors import Error
+from pgwake_cli.demo import quick_spark
 
 _PATIENCE = 5  # seconds, for killed processes to go
 
@@ -96,9 +97,8 @@ class JobProcess:
             "SPARK_LOCAL_IP": "127.0.0.1",
             "SPARK_LOCAL_HOSTNAME": "localhost",
             "TMPDIR": folder,
-            # Temporary files stay in the folder, and the JVM is tuned to start, not to crunch.
-            "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={folder}" -XX:-UsePerfData '
-            "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC",
+            "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={folder}" {quick_spark.JAVA_OPTIONS}',
+            "SPARK_HOME": str(quick_spark.make_home(Path(folder, "spark"))),
         }
 
     def _kill(self) -> None:

@@ -209,7 +209,8 @@ COMMENT ON FUNCTION pgwake.sequence IS 'Gives waiting events their positions, an
 -- it takes or renews the lease; without, it gives the lease up. It never waits for another
 -- sequencer. The server may rest once a turn returns "settled"; until then it must come back.
 CREATE FUNCTION pgwake._drain(
-    queue text, held bigint, keep boolean, OUT head text, OUT more boolean, OUT lease bigint, OUT settled boolean
+    queue text, held bigint, keep boolean, max_time interval,
+    OUT head text, OUT more boolean, OUT lease bigint, OUT settled boolean
 ) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE
     lease_sequence regclass := CASE WHEN pgwake._check_read_committed('sequence') AND pgwake._require('serve', queue)
@@ -231,7 +232,7 @@ BEGIN
         END IF;
         settled := pg_try_advisory_xact_lock(pgwake._lock_key('silent', queue));
     END IF;
-    SELECT s.head, s.more INTO head, more FROM pgwake._sequence(queue, '10 milliseconds') AS s;
+    SELECT s.head, s.more INTO head, more FROM pgwake._sequence(queue, max_time) AS s;
     settled := settled AND NOT more;
     IF keep THEN
         lease := CASE WHEN pgwake._lease_is_live(expiry - 250000) THEN expiry

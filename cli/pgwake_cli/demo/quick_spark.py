@@ -1,0 +1,17 @@
+"""Making the installed PySpark start quickly, for work that is too small to need it to crunch."""
+
+from importlib.metadata import distribution
+from pathlib import Path
+
+JAVA_OPTIONS = (
+    "-XX:-UsePerfData -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC"
+)
+
+
+def make_home(folder: Path) -> Path:
+    """A SPARK_HOME without pyspark.zip, which each of Spark's Python processes compiles anew."""
+    pyspark = Path(str(distribution("pyspark").locate_file("pyspark")))
+    folder.mkdir()
+    for name in ("bin", "jars"):
+        (folder / name).symlink_to(pyspark / name)
+    return folder
