@@ -20,7 +20,7 @@ demo:
 
 test: lint
 	@$(SETUP) postgres java chromium nginx pgbouncer
-	$(RUN) pytest -n 2 --dist loadfile $(ARGS)
+	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint:
 	@$(SETUP)

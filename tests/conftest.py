@@ -42,6 +42,21 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, 4096), _hard))
 _database_numbers = itertools.count()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file runs in one process. So does all of Spark, which is longest and goes first."""
+
+    def group(item):
+        folder = item.path.parent.name
+        if folder in ("spark", "spark_cluster", "demo"):
+            return "spark"
+        return folder if folder == "dashboard" else f"{folder}.{item.path.stem}"
+
+    items.sort(key=lambda item: group(item) != "spark")
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+
+
 @cache
 def docker_answers():
     with suppress(docker.errors.DockerException, OSError):

@@ -7,6 +7,7 @@ from pyspark.sql import SparkSession
 
 import pgwake_spark
 from pgwake_cli.demo import quick_spark
+from tests.spark.jobs import JAVA_OPTIONS
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +16,7 @@ def spark(tmp_path_factory):
     with pytest.MonkeyPatch.context() as environment:
         environment.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         environment.setenv("PYSPARK_PYTHON", sys.executable)
-        environment.setenv("JAVA_TOOL_OPTIONS", quick_spark.JAVA_OPTIONS)
+        environment.setenv("JAVA_TOOL_OPTIONS", JAVA_OPTIONS)
         home = quick_spark.make_home(tmp_path_factory.mktemp("spark") / "home")
         environment.setenv("SPARK_HOME", str(home))
         # Tasks import the tests' own modules.

@@ -9,7 +9,10 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
+from pgwake_cli.demo import quick_spark
 from tests.support.sql import logged, value
+
+JAVA_OPTIONS = f"{quick_spark.JAVA_OPTIONS} -XX:-BytecodeVerificationRemote"
 
 
 def numbers(spark, count, partitions=2):

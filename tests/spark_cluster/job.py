@@ -23,17 +23,6 @@ def copy(dsn, source, target, checkpoint):
     return [(each["batchId"], each["numInputRows"]) for each in query.recentProgress]
 
 
-def where_pgwake_is():
-    """On each executor, once both have come."""
-
-    def look(_):
-        import pgwake
-
-        yield pgwake.__file__
-
-    return spark.sparkContext.parallelize(range(2), 2).barrier().mapPartitions(look).collect()
-
-
 def run(job, arguments):
     spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)
     try:
@@ -43,11 +32,7 @@ def run(job, arguments):
 
 
 link = Client(sys.argv[1])
-spark = (
-    SparkSession.builder.config("spark.scheduler.minRegisteredResourcesRatio", "1")
-    .config("spark.cores.max", "2")
-    .getOrCreate()
-)
+spark = SparkSession.builder.getOrCreate()
 pgwake_spark.register(spark)
 while True:
     threading.Thread(target=run, args=link.recv(), daemon=True).start()

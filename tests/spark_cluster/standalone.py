@@ -11,6 +11,7 @@ from multiprocessing.connection import Listener
 import psutil
 
 from pgwake_cli.demo import quick_spark
+from tests.spark.jobs import JAVA_OPTIONS
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 from tests.support.wheel import locked_versions, uv
@@ -27,23 +28,16 @@ def bare_python(folder):
     for installed in map(distribution, ON_EVERY_MACHINE.split()):
         for name in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
             (packages / name).symlink_to(installed.locate_file(name))
-    return folder / "bin" / "python"
+    python = folder / "bin" / "python"
+    assert subprocess.run([python, "-I", "-c", "import pgwake"], capture_output=True).returncode
+    return python
 
 
 def pack(folder):
     """As docs/spark.md says to."""
-    constraints = locked_versions(folder)
-    uv(
-        "pip",
-        "install",
-        "--python",
-        sys.executable,
-        "-c",
-        constraints,
-        "--target",
-        folder / "libs",
-        ".",
-    )
+    install = ("pip", "install", "--python", sys.executable, "--target", folder / "libs")
+    uv(*install, "--no-deps", ".")
+    uv(*install, "--constraints", locked_versions(folder), "psycopg[binary]")
     subprocess.run("cd libs && tar cf ../libs.tar *", shell=True, cwd=folder, check=True)
 
 
@@ -117,7 +111,7 @@ class Standalone:
     def _start(self, program, *arguments, **variables):
         env = {name: os.environ[name] for name in ("PATH", "JAVA_HOME") if name in os.environ}
         env |= {"SPARK_HOME": self._home, "SPARK_SCALA_VERSION": "2.13", "SPARK_LOCAL_IP": HOSTS[0]}
-        env |= {"JAVA_TOOL_OPTIONS": quick_spark.JAVA_OPTIONS}
+        env |= {"JAVA_TOOL_OPTIONS": JAVA_OPTIONS}
         env |= {"PYSPARK_PYTHON": self._python, "SPARK_LOCAL_DIRS": self.folder, **variables}
         with (self.folder / f"{len(self._processes)}.log").open("w") as log:
             process = psutil.Popen(

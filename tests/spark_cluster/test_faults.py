@@ -40,10 +40,7 @@ def standalone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def application(standalone):
-    application = standalone.submit(JOB)
-    shipped = application.run("where_pgwake_is")
-    assert len({path for path in shipped if "/work/127.0.0." in path}) == 2, shipped
-    return application
+    return standalone.submit(JOB)
 
 
 @pytest.fixture
