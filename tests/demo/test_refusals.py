@@ -3,6 +3,7 @@
 import socket
 
 from pgwake_cli.demo.flights_queue import flights_queue
+from pgwake_cli.demo.psql_line import psql_line
 from tests.demo.running import demo, pgwake
 from tests.support.sql import logged, value
 
@@ -40,3 +41,9 @@ def test_a_second_demo_does_not_take_the_first_ones_queue(dsn, db):
         with demo("--dsn", dsn) as command:
             assert "another pgwake demo" in refusal(command)
         assert logged(db, "flights") == [1]
+
+
+def test_the_psql_line_shows_no_password():
+    line = psql_line("postgresql://app:hunter2@db/shop?sslpassword=hunter2")
+    assert "user=app" in line
+    assert "hunter2" not in line

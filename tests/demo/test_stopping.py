@@ -33,8 +33,7 @@ def test_sigterm_leaves_a_users_database_as_it_was(dsn, db):
 
 def test_a_job_that_dies_ends_the_demo_with_the_path_of_its_log(dsn):
     with demo("--dsn", dsn) as command:
-        command.wait_for_output("Ctrl-C stops")
-        assert "password" not in command.output
+        command.wait_for_output("Planning the streaming query")
         started = command.descendants()
         wait_for_jvm(command).kill()
         assert command.exit_status() == 1

@@ -12,7 +12,8 @@ from pyspark.sql import functions as F
 from pgwake_cli.demo import quick_spark
 from tests.support.sql import logged, value
 
-JAVA_OPTIONS = f"{quick_spark.JAVA_OPTIONS} -XX:-BytecodeVerificationRemote"
+_NO_VERIFYING = "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+JAVA_OPTIONS = f"{quick_spark.JAVA_OPTIONS} {_NO_VERIFYING}"
 
 
 def numbers(spark, count, partitions=2):

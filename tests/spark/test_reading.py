@@ -71,6 +71,8 @@ def test_executors_read_ranges_of_positions(spark, dsn, db):
     found = [positions for _, positions in sorted(parts.collect())]
     assert len(found) == 3
     assert [position for part in found for position in part] == list(range(1, 61000, 2))
+    sql.publish(db, "s1", "after the first action")
+    assert df.count() == 30_500
 
 
 def test_a_query_goes_on_from_its_checkpoint_a_few_events_at_a_time(query, db):

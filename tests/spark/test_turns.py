@@ -19,7 +19,7 @@ from tests.support.waiting import wait_for
 
 TASKS = 6
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__])
+_processes.set_forkserver_preload(["pandas", "pgwake_spark", "pytest"])
 
 
 def run_task(writer, number, machine):

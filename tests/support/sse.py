@@ -114,8 +114,9 @@ class Stream:
         return frames
 
     def ready(self):
-        """The data of the events before pgwake.ready, which is the first control event."""
-        *replayed, _ = self.until("pgwake.ready")
+        """The data of the events before pgwake.ready, the first control event but heartbeats."""
+        *before, _ = self.until("pgwake.ready")
+        replayed = [frame for frame in before if frame.event != "pgwake.heartbeat"]
         assert not [frame for frame in replayed if frame.is_control]
         return [frame.json for frame in replayed]
 

@@ -148,7 +148,7 @@ def test_a_stopping_server_hands_a_silent_publisher_over(start_server, db, conne
     silent_publisher(db, writer)
     stream = start_server().live("a")
     leaving.stop()
-    assert not queries.drain(db, "default", None, keep=False).settled
+    assert not queries.drain(db, "default", None, keep=False, seconds=1).settled
     writer.commit()
     assert stream.data(1) == ["silent"]
 

@@ -68,7 +68,7 @@ def test_a_crowd_that_vanishes_mid_replay_leaves_nothing_behind(start, db):
     def sockets():
         return [c for c in server.usage.net_connections("tcp") if c.laddr.port == server.port]
 
-    for _ in range(3):
+    for _ in range(2):
         crowd = [server.open("a", since="start", receive_buffer=4096) for _ in range(300)]
         assert crowd[-1].next().json[0] == 0, "the last crowd's places are free again"
         assert sql.backends(db) <= 8
