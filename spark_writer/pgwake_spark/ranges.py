@@ -1,9 +1,9 @@
 """The driver's part of a read: which positions a job or micro-batch covers, and in what parts."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from psycopg import sql
 from pyspark.sql.datasource import InputPartition
@@ -30,34 +30,44 @@ _WHY = {
 
 @dataclass(frozen=True)
 class Range(InputPartition):
-    """The events after one cursor and up to another. It is also a streaming query's offset.
-
-    An offset names both ends because Spark does not keep a query's first one. When it replays
-    batch 0 it asks for that again, and "latest" would by then be later.
-    """
+    """The events after one cursor and up to another."""
 
     after: Cursor
     through: Cursor
-    forgiven: int = 0  # Removals up to this revision of the log are no loss.
-    from_oldest: bool = False  # It asks for whatever is kept, so nothing at its start can be lost.
+    forgiven: int  # Removals up to this revision of the log are no loss.
+    from_oldest: bool  # It asks for whatever is kept, so nothing at its start can be lost.
 
-    def as_offset(self) -> dict[str, Any]:
-        """Checkpoints hold this, so its keys can never change."""
-        return {
-            "after": str(self.after),
-            "through": str(self.through),
-            "forgiven": self.forgiven,
-            "fromOldest": self.from_oldest,
-        }
+
+class Offset(NamedTuple):
+    """How far a read has come. Checkpoints hold these fields, so they can never change.
+
+    Spark does not keep a query's first offset. To replay from there it asks for it again, and
+    "latest" would by then be later. So every offset says where its run of offsets began.
+    """
+
+    origin: Cursor
+    through: Cursor
+    forgiven: int = 0
+    restarts: int = 0  # How often the log was another one, and the read began anew.
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "origin": str(self.origin), "through": str(self.through)}
 
     @classmethod
-    def of_offset(cls, offset: dict[str, Any]) -> Self:
-        after, through = Cursor.parse(offset["after"]), Cursor.parse(offset["through"])
-        return cls(after, through, offset["forgiven"], offset["fromOldest"])
+    def of_json(cls, saved: dict[str, Any], queue: str) -> Self:
+        origin, through = Cursor.parse(saved["origin"]), Cursor.parse(saved["through"])
+        if through.queue != queue:
+            raise Error(
+                f'this checkpoint belongs to queue "{through.queue}". '
+                f'Give a query on "{queue}" a checkpoint of its own.'
+            )
+        return cls(origin, through, saved["forgiven"], saved["restarts"])
 
-    @property
-    def forgiven_at_start(self) -> int:
-        return FORGIVE_ALL if self.from_oldest else self.forgiven
+    def since(self, start: "Offset", from_oldest: bool) -> Range:
+        same_run = (start.origin, start.restarts) == (self.origin, self.restarts)
+        return Range(
+            start.through if same_run else self.origin, self.through, self.forgiven, from_oldest
+        )
 
 
 def head(conn: Connection, queue: str) -> Page:
@@ -66,41 +76,41 @@ def head(conn: Connection, queue: str) -> Page:
     return queries.read_page(conn, Read(queue, None))
 
 
-def first(conn: Connection, options: ReadOptions) -> Range:
-    """The empty range that a read goes on from."""
+def first(conn: Connection, options: ReadOptions) -> Offset:
     check_schema(conn)
     log = head(conn, options.pattern.queue)
     if isinstance(options.starting, Cursor):
-        return Range(options.starting, options.starting)
+        return Offset(options.starting, options.starting)
     if options.starting == "start":
-        return Range(log.oldest, log.oldest, log.revision, from_oldest=True)
-    return Range(log.head, log.head)
+        return Offset(log.oldest, log.oldest, log.revision)
+    return Offset(log.head, log.head)
 
 
 def following(
-    conn: Connection, options: ReadOptions, last: Range, end: Cursor, max_events: int | None
-) -> Range:
-    """The range after `last`, up to `end` at most. `last` itself if there is nothing new."""
-    if last.through.queue != options.pattern.queue:
-        raise Error(
-            f'this checkpoint belongs to queue "{last.through.queue}". '
-            f'Give a query on "{options.pattern.queue}" a checkpoint of its own.'
-        )
-    # It stays true only until the first events have been read.
-    from_oldest = last.from_oldest and last.after == last.through
-    new = Range(last.through, end, last.forgiven, from_oldest)
-    page = check(conn, options, new.after, new.forgiven_at_start)
-    if page.problem:
-        new = Range(page.reached, page.head, page.revision)
-    elif end.epoch != new.after.epoch or end.position <= new.after.position:
+    conn: Connection,
+    options: ReadOptions,
+    last: Offset,
+    end: Cursor,
+    max_events: int | None,
+    from_oldest: bool,
+) -> Offset:
+    """The next offset, up to `end` at most. `last` itself if there is nothing new."""
+    page = check(conn, options, last.through, FORGIVE_ALL if from_oldest else last.forgiven)
+    if page.problem == "trimmed":
+        new = last._replace(through=page.head, forgiven=page.revision)
+    elif page.problem:
+        new = Offset(page.reached, page.head, page.revision, last.restarts + 1)
+    elif end.epoch == last.through.epoch and end.position > last.through.position:
+        # A restore takes the log's revision back.
+        new = last._replace(through=end, forgiven=min(last.forgiven, page.revision))
+    else:
         return last
-    # A restore takes the log's revision back.
-    new = replace(new, forgiven=min(new.forgiven, page.revision))
     if max_events is not None:
-        nth = matching(options.pattern, new, "position, extract(epoch FROM archived_at) * 1000000")
-        query = sql.SQL("{} OFFSET {} LIMIT 1").format(nth, max_events - 1)
+        columns = "position, extract(epoch FROM archived_at) * 1000000"
+        events = matching(options.pattern, new.since(last, from_oldest), columns)
+        query = sql.SQL("{} OFFSET {} LIMIT 1").format(events, max_events - 1)
         for position, mark in conn.execute(query):
-            new = replace(new, through=new.through._replace(position=position, mark=int(mark)))
+            new = new._replace(through=new.through._replace(position=position, mark=int(mark)))
     return new
 
 

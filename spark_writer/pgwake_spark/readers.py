@@ -20,13 +20,13 @@ from pgwake.errors import Error
 from pgwake.pool import Pool
 from pgwake_spark import ranges
 from pgwake_spark.options import ReadOptions
-from pgwake_spark.ranges import Range
+from pgwake_spark.ranges import Offset, Range
 from pgwake_spark.retries import patiently
 from pgwake_spark.scan import scan
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Offset = dict[str, Any]
+Json = dict[str, Any]
 
 # While nothing is new, Spark asks again every 10 ms.
 QUIET_SECONDS = 0.1
@@ -46,8 +46,10 @@ class BatchReader(DataSourceReader):
         options = replace(self.options, starting=self.options.starting or "start")
         with connect(options.dsn) as conn, explained():
             start = ranges.first(conn, options)
-            end = ranges.head(conn, options.pattern.queue).head
-            return ranges.split(conn, options, ranges.following(conn, options, start, end, None))
+            head = ranges.head(conn, options.pattern.queue).head
+            from_oldest = options.starting == "start"
+            end = ranges.following(conn, options, start, head, None, from_oldest)
+            return ranges.split(conn, options, end.since(start, from_oldest))
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         assert isinstance(partition, Range)
@@ -60,13 +62,16 @@ class StreamReader(DataSourceStreamReader, SupportsTriggerAvailableNow):
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
         self._pool: Pool | None = None
-        self._first: Range | None = None
+        self._first: Offset | None = None
+        # Only a new query's first micro-batch asks for whatever is kept, and not when replayed.
+        self._has_planned = False
+        self._from_oldest: Offset | None = None
         self._end: Cursor | None = None  # Under the trigger availableNow.
         self._quiet_until = 0.0
 
-    def initialOffset(self) -> Offset:
+    def initialOffset(self) -> Json:
         self._first = self._first or self._ask(ranges.first, self._options)
-        return self._first.as_offset()
+        return self._first.as_json()
 
     def prepareForTriggerAvailableNow(self) -> None:
         self._end = self._head()
@@ -75,18 +80,26 @@ class StreamReader(DataSourceStreamReader, SupportsTriggerAvailableNow):
         most = self._options.max_events
         return ReadAllAvailable() if most is None else ReadMaxRows(most)
 
-    def latestOffset(self, start: Offset, limit: ReadLimit) -> Offset:
+    def latestOffset(self, start: Json, limit: ReadLimit) -> Json:
         time.sleep(max(0, self._quiet_until - time.monotonic()))
-        last = Range.of_offset(start)
+        last = self._parse(start)
+        from_oldest = self._options.starting == "start" and last == self._first
+        from_oldest, self._has_planned = from_oldest and not self._has_planned, True
         most = limit.max_rows if isinstance(limit, ReadMaxRows) else None
-        new = self._ask(ranges.following, self._options, last, self._end or self._head(), most)
+        end = self._end or self._head()
+        new = self._ask(ranges.following, self._options, last, end, most, from_oldest)
+        self._from_oldest = new if from_oldest else None
         if new == last:
             self._quiet_until = time.monotonic() + QUIET_SECONDS
             return start
-        return new.as_offset()
+        return new.as_json()
 
-    def partitions(self, start: Offset, end: Offset) -> list[Range]:
-        return [] if start == end else self._ask(ranges.split, self._options, Range.of_offset(end))
+    def partitions(self, start: Json, end: Json) -> list[Range]:
+        offset = self._parse(end)
+        whole = offset.since(self._parse(start), from_oldest=offset == self._from_oldest)
+        if whole.after == whole.through:
+            return []
+        return self._ask(ranges.split, self._options, whole)
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         assert isinstance(partition, Range)
@@ -95,6 +108,9 @@ class StreamReader(DataSourceStreamReader, SupportsTriggerAvailableNow):
     def stop(self) -> None:
         if self._pool is not None:
             self._pool.close()
+
+    def _parse(self, saved: Json) -> Offset:
+        return Offset.of_json(saved, self._options.pattern.queue)
 
     def _head(self) -> Cursor:
         return self._ask(ranges.head, self._options.pattern.queue).head

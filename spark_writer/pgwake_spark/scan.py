@@ -37,6 +37,7 @@ PAGE_EVENTS = 10_000
 PAGE_BYTES = 32 << 20
 
 _FIRST_PAGE_EVENTS = 250
+_NUMBERS_BYTES = 24  # An event's position and its two times.
 _POSTGRES_EPOCH = 946_684_800_000_000  # The year 2000, in Unix microseconds.
 
 # The planner is kept to the indexes, whose order is the one wanted.
@@ -63,7 +64,7 @@ _PAGE = sql.SQL(r"""
 
 def scan(options: ReadOptions, part: Range) -> Iterator[pa.RecordBatch]:
     """Each page has a short transaction of its own, so a slow job does not hold vacuum back."""
-    forgiven, limit = part.forgiven_at_start, _FIRST_PAGE_EVENTS
+    forgiven, limit = FORGIVE_ALL if part.from_oldest else part.forgiven, _FIRST_PAGE_EVENTS
     with patiently(partial(connect, options.dsn)) as conn, explained():
         pages = conn.cursor(binary=True)
         pages.adapters.register_loader("text", ByteaBinaryLoader)  # Arrow takes UTF-8 as it is.
@@ -76,15 +77,20 @@ def scan(options: ReadOptions, part: Range) -> Iterator[pa.RecordBatch]:
                 events = ranges.matching(options.pattern, part, _COLUMNS)
                 query = _PAGE.format(events=events, limit=limit, share=PAGE_BYTES // limit)
                 ((largest, numbers, *texts),) = pages.execute(query)
-                if largest is None:
+                count = len(numbers or b"") // _NUMBERS_BYTES
+                is_whole = not count or largest <= PAGE_BYTES // limit
+                is_last = is_whole and count < limit
+                if is_last:
                     ranges.check(conn, options, part.through, FORGIVE_ALL)
-                    return
-            batch = _batch(part.after, numbers, *map(_lines, texts))
-            if largest > PAGE_BYTES // limit:
-                batch = batch[: batch["data"].is_null().index(True).as_py()]
-            if len(batch):
-                yield batch
-                part = replace(part, after=Cursor.parse(batch["cursor"][-1].as_py()))
+            if count:
+                batch = _batch(part.after, numbers, *map(_lines, texts))
+                if not is_whole:
+                    batch = batch[: batch["data"].is_null().index(True).as_py()]
+                if len(batch):
+                    yield batch
+                    part = replace(part, after=Cursor.parse(batch["cursor"][-1].as_py()))
+            if is_last:
+                return
             forgiven = log.revision
             limit = max(1, min(PAGE_EVENTS, 4 * limit, PAGE_BYTES // (2 * largest)))
 

@@ -10,11 +10,14 @@ import os
 import random
 import re
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
 import psycopg
 
@@ -23,11 +26,54 @@ from pgwake.errors import Unavailable
 from pgwake_spark.options import WriteOptions
 from pgwake_spark.retries import patiently
 
+T = TypeVar("T")
+
+IDLE_SECONDS = 1.0
 _PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1.0
 # For a database, role or pooler that has no connection to spare.
 _FULL = re.compile("too many|slots are reserved|no more connections")
 _FULL_SECONDS = 300
+
+
+class Turns:
+    """A task's turns. It gives one up, and commits, whenever its input keeps it waiting.
+
+    Otherwise it would hold others up for nothing, and behind a pooler it could be holding the
+    very connection that its own reader needs.
+    """
+
+    def __init__(self, options: WriteOptions, write_id: str) -> None:
+        self._take = partial(turn, options, write_id)
+        self._held = ExitStack()
+        self._conn: Connection | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._held.__exit__(*exception)
+
+    def connection(self) -> Connection:
+        self._conn = self._conn or self._held.enter_context(self._take())
+        return self._conn
+
+    def next_of(self, items: Iterator[T]) -> T | None:
+        has_come = threading.Event()
+
+        def give_up_if_idle() -> None:
+            if not has_come.wait(IDLE_SECONDS):
+                self._conn = None
+                self._held.close()
+
+        with ThreadPoolExecutor(1) as pool:
+            watching = pool.submit(give_up_if_idle)
+            try:
+                item = next(items, None)
+            finally:
+                has_come.set()
+        watching.result()
+        return item
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A task's part of a write: putting its rows into pgwake.spark_stage, where nobody sees them."""
 
-import itertools
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from pgwake.errors import Error
 from pgwake_spark import bad_rows, chunks
 from pgwake_spark.columns import Layout
 from pgwake_spark.options import WriteOptions
-from pgwake_spark.slots import turn
+from pgwake_spark.slots import Turns, turn
 
 
 @dataclass(frozen=True)
@@ -38,26 +37,24 @@ def new_write_id() -> str:
 def stage(
     options: WriteOptions, layout: Layout, write_id: str, batches: Iterable[pa.RecordBatch]
 ) -> Staged:
-    """Stage all of a partition or none of it, under an id that no other attempt has."""
+    """Stage a partition, under an id that no other attempt has."""
     attempt = UUID(write_id + secrets.token_hex(8))
     filled = (batch for batch in batches if batch.num_rows)
-    batch = next(filled, None)
-    if batch is None:
-        return Staged(attempt, 0)
-    every = itertools.chain([batch], filled)
-
     events = next_chunk = 0
+    batch = None
 
     def send(conn: Connection, batch: pa.RecordBatch) -> int:
         return chunks.stage(conn, options.queue, attempt, next_chunk, *layout.parts(batch))
 
     try:
-        with explained(), turn(options, write_id) as conn:
-            for batch in every:
-                next_chunk = send(conn, batch)
+        with explained(), Turns(options, write_id) as turns:
+            while (batch := turns.next_of(filled)) is not None:
+                next_chunk = send(turns.connection(), batch)
                 events += batch.num_rows
     except Error as error:
-        if type(error) is not Error:  # Then it is the database's fault, and no row's.
+        if (
+            batch is None or type(error) is not Error
+        ):  # Then it is the database's fault, and no row's.
             raise
         with explained(), turn(options, write_id) as conn:
             raise bad_rows.find(conn, send, layout, batch, events) or error from None

@@ -5,6 +5,7 @@ format("pgwake") in that mode. Such a query runs through foreachBatch, and each 
 under the query's id and its own, as it does in the other modes.
 """
 
+from collections.abc import Callable
 from typing import Any, Self
 
 from pyspark.sql import DataFrame
@@ -14,6 +15,7 @@ from pyspark.sql.streaming.readwriter import DataStreamWriter
 from pyspark.sql.utils import to_str
 
 from pgwake_spark.options import MICRO_BATCH, WriteOptions
+from pgwake_spark.writers import query_id_of
 
 
 def allow_update_mode() -> None:
@@ -46,6 +48,16 @@ class _Writer(DataStreamWriter):
             self.option(key, value)
         return self
 
+    def foreach(self, f: Any) -> Self:
+        super().foreach(f)
+        self._format = ""
+        return self
+
+    def foreachBatch(self, func: Callable[[DataFrame, int], None]) -> Self:
+        super().foreachBatch(func)
+        self._format = ""
+        return self
+
     def start(
         self,
         path: str | None = None,
@@ -68,7 +80,7 @@ class _Writer(DataStreamWriter):
         WriteOptions.parse(texts).check_for_streaming()
 
         def publish(batch: DataFrame, batch_id: int) -> None:
-            query_id = batch.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+            query_id = query_id_of(batch.sparkSession.sparkContext)
             writer = batch.write.format("pgwake").mode("append").options(**texts)
             writer.option(MICRO_BATCH, f"{query_id}:{batch_id}").save()
 

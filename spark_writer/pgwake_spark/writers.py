@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
-from pyspark import TaskContext
+from pyspark import SparkContext, TaskContext
 from pyspark.sql.datasource import (
     DataSourceArrowWriter,
     DataSourceStreamArrowWriter,
@@ -51,13 +51,7 @@ class StreamWriter(DataSourceStreamArrowWriter):
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> Staged:
         # Only tasks are told the query's id. It lasts as long as the checkpoint does.
-        task = TaskContext.get()
-        query_id = task.getLocalProperty("sql.streaming.queryId") if task else None
-        if not query_id:
-            raise Error(
-                "Spark did not give this task its streaming query's id, so a repeated "
-                "micro-batch could not be recognized. Use foreachBatch with the option jobKey."
-            )
+        query_id = query_id_of(TaskContext.get())
         return replace(stage(self.options, self.layout, self.write_id, iterator), query_id=query_id)
 
     def commit(self, messages: Answers, batchId: int) -> None:
@@ -71,6 +65,16 @@ class StreamWriter(DataSourceStreamArrowWriter):
         # This is not the writer that the tasks had, so only their answers can name the write.
         if staged := _finished(messages):
             abort(self.options, staged[0].write_id)
+
+
+def query_id_of(context: SparkContext | TaskContext | None) -> str:
+    query_id = context.getLocalProperty("sql.streaming.queryId") if context else None
+    if not query_id:
+        raise Error(
+            "Spark did not give the streaming query's id, so a repeated micro-batch could not "
+            "be recognized. Use foreachBatch with the option jobKey."
+        )
+    return query_id
 
 
 def _finished(messages: Answers) -> list[Staged]:

@@ -188,18 +188,67 @@ def test_an_offset_has_the_form_that_checkpoints_hold(dsn, db):
     first = sql.head(db, "a")
     sql.publish(db, "a", 2)
     query = Query(dsn)
-    query.offset = {"after": first, "through": first, "forgiven": 0, "fromOldest": False}
+    query.offset = saved = {"origin": first, "through": first, "forgiven": 0, "restarts": 0}
     assert query.next() == [2]
-    through = sql.head(db, "a")
-    assert query.offset == {"after": first, "through": through, "forgiven": 0, "fromOldest": False}
+    assert query.offset == {**saved, "through": sql.head(db, "a")}
 
 
-def test_a_checkpoint_of_another_queue_is_refused(dsn, db):
+def test_a_checkpoint_of_another_queue_is_refused_before_any_replay(dsn, db):
     sql.create_queues(db, "q")
-    query = Query(dsn, stream="q:*")
-    query.offset = Query(dsn).offset
-    with pytest.raises(pgwake.Error, match='this checkpoint belongs to queue "default"'):
-        query.next()
+    query, other = Query(dsn, stream="q:*"), Query(dsn)
+    start = other.offset
+    sql.publish(db, "a", 1)
+    other.plan()
+    query.offset = start
+    for step in (query.next, lambda: query.reader.partitions(start, other.offset)):
+        with pytest.raises(pgwake.Error, match='this checkpoint belongs to queue "default"'):
+            step()
+
+
+@pytest.mark.parametrize("starting", ["start", "latest"])
+def test_a_replay_covers_every_batch_that_it_spans(dsn, db, starting):
+    query, offsets = Query(dsn, startingCursor=starting), []
+    for number in range(3):
+        sql.publish(db, "a", number)
+        query.plan()
+        offsets.append(query.offset)
+    again = Query(dsn, startingCursor=starting)
+    for start, expected in [(offsets[0], [1, 2]), (again.offset, [0, 1, 2])]:
+        assert data(again.reader, again.reader.partitions(start, offsets[2])) == expected
+
+
+def test_start_forgives_nothing_once_the_query_has_begun(dsn, db):
+    on_empty = Query(dsn, startingCursor="start")
+    assert on_empty.next() == []
+    sql.publish(db, "a", 1, 2)
+    killed = Query(dsn, startingCursor="start")
+    killed.plan()
+    trim(db)
+    sql.publish(db, "a", 3)
+    with pytest.raises(pgwake.Error, match="trimmed"):
+        on_empty.next()
+    again = Query(dsn, startingCursor="start")
+    with pytest.raises(pgwake.Error, match="trimmed"):
+        data(again.reader, again.reader.partitions(again.offset, killed.offset))
+
+
+def test_a_log_rewound_to_the_querys_origin_is_read_from_there(dsn, db):
+    query = Query(dsn, failOnDataLoss=False)
+    sql.publish(db, "a", 1, 2)
+    assert query.next() == [1, 2]
+    sql.rewind(db, 0)
+    sql.publish(db, "a", 3, 4, 5)
+    assert query.next() == [3, 4, 5]
+
+
+def test_a_task_that_has_read_its_whole_range_minds_no_trim(dsn, db):
+    query = Query(dsn, maxConnections=1)
+    sql.publish(db, "a", 1)
+    sql.publish(db, "b", 0)
+    batches = query.reader.read(*query.plan())
+    assert len(next(batches)) == 1
+    trim(db)
+    assert list(batches) == []
 
 
 def test_a_query_outlasts_its_connection(dsn, db):

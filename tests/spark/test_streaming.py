@@ -201,3 +201,10 @@ def test_a_querys_status_reaches_the_queues_subscribers(feed, dsn, db, start_ser
     start(feed.rows.select(F.lit("words").alias("stream"), F.col("word").alias("data")))
     feed.add("not JSON")
     assert told() == ("word count", "down", "the query failed")
+
+
+def test_ones_own_foreach_batch_still_wins_in_update_mode(feed, db):
+    seen = []
+    feed.add("a")
+    feed.run(feed.sink(mode="update").foreachBatch(lambda batch, _: seen.append(batch.count())))
+    assert (seen, logged(db)) == ([1], [])

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from pgwake.database import connect
+from pgwake_spark import slots
 from pgwake_spark.columns import Layout
 from pgwake_spark.options import WriteOptions
 from pgwake_spark.writers import BatchWriter
@@ -73,3 +74,22 @@ def test_tasks_wait_for_a_role_that_has_no_connection_to_spare(write, superuser_
         with connect(superuser_dsn) as admin:
             admin.execute(f'ALTER ROLE "{role.name}" CONNECTION LIMIT 2')
         assert write(role.dsn, 1) == 2
+
+
+def test_a_task_whose_input_pauses_lets_go_of_its_connection(dsn, db, monkeypatch):
+    monkeypatch.setattr(slots, "IDLE_SECONDS", 0.01)
+    writer = BatchWriter(WriteOptions.parse({"dsn": dsn}), Layout({"data": 0}, "s"))
+
+    def batches():
+        for number in range(3):
+            yield pa.record_batch({"data": [str(number)]})
+            wait_for(lambda: sql.backends(db) == 0)
+            assert sql.logged(db) == []
+
+    writer.commit([writer.write(batches())])
+    assert sql.logged(db) == [0, 1, 2]
+
+
+def test_postgres_would_end_the_turn_of_a_machine_that_went_silent(dsn):
+    with slots.turn(WriteOptions.parse({"dsn": dsn}), "ab" * 8) as conn:
+        assert sql.value(conn, "SHOW idle_in_transaction_session_timeout") == "1min"

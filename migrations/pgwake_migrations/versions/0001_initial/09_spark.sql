@@ -60,6 +60,8 @@ BEGIN
     FOR turn IN 1 .. turns LOOP
         IF pg_try_advisory_xact_lock(pgwake._lock_key('spark turn ' || turn, write_id)) THEN
             PERFORM pg_advisory_xact_lock_shared(pgwake._lock_key('spark', write_id));
+            -- A task gives its turn up after an idle second. One that does not has lost its machine.
+            PERFORM set_config('idle_in_transaction_session_timeout', '60s', true);
             RETURN true;
         END IF;
     END LOOP;
