@@ -52,9 +52,7 @@ def stage(
                 next_chunk = send(turns.connection(), batch)
                 events += batch.num_rows
     except Error as error:
-        if (
-            batch is None or type(error) is not Error
-        ):  # Then it is the database's fault, and no row's.
+        if batch is None or type(error) is not Error:  # Then no row is at fault.
             raise
         with explained(), turn(options, write_id) as conn:
             raise bad_rows.find(conn, send, layout, batch, events) or error from None
