@@ -4,13 +4,14 @@ PYTHON ?= python3
 SETUP = $(PYTHON) -m scripts.setup
 RUN = . .tools/activate && exec
 
-.PHONY: help demo test lint bench compose-check
+.PHONY: help demo test test-cluster lint bench compose-check
 .NOTPARALLEL:
 
 help:
 	@echo "make demo           replay a year of flights through Spark to a live page"
 	@echo "make test           lint, check types and imports, and run the tests"
 	@echo "make lint           the same without the tests"
+	@echo "make test-cluster   kill parts of a standalone Spark cluster mid-job"
 	@echo "make bench          measure latency, fan-out and Spark"
 	@echo "make compose-check  validate docker-compose.yml"
 
@@ -20,7 +21,11 @@ demo:
 
 test: lint
 	@$(SETUP) postgres java chromium nginx pgbouncer
-	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder --ignore tests/spark_cluster $(ARGS)
+
+test-cluster:
+	@$(SETUP) postgres java
+	$(RUN) pytest tests/spark_cluster $(ARGS)
 
 lint:
 	@$(SETUP)

@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items):
 
     def group(item):
         folder = item.path.parent.name
-        if folder in ("spark", "spark_cluster", "demo"):
+        if folder in ("spark", "demo"):
             return "spark"
         return folder if folder == "dashboard" else f"{folder}.{item.path.stem}"
 
