@@ -62,3 +62,12 @@ def test_wrong_usage(arguments, env):
     result = CliRunner().invoke(app, ["doctor", "--dsn", "malformed", *arguments], env=env)
     assert result.exit_code == 2
     assert "hunter2" not in result.output
+
+
+def test_no_dsn_and_no_place_for_a_private_database(tmp_path):
+    (tmp_path / "file").touch()
+    env = {"PGWAKE_DSN": None, "DATABASE_URL": None, "PGWAKE_DATA_DIR": str(tmp_path / "file")}
+    result = CliRunner().invoke(app, ["doctor"], env=env)
+    assert result.exit_code == 1
+    assert "FAIL  connection  cannot keep a private database" in result.output
+    assert "set PGWAKE_DSN" in result.output

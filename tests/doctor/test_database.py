@@ -197,3 +197,11 @@ def test_a_locked_table_holds_up_only_the_check_that_reads_it(dsn, db, connect_a
     assert f"backend {holder.info.backend_pid} has locked pgwake.q_default" in finding.text
     db.execute(finding.sql)
     wait_for(lambda: not Findings(dsn).problems)
+
+
+def test_a_lock_whose_holder_it_cannot_name(dsn, db):
+    db.execute("ALTER VIEW pgwake.queues RENAME TO plain; CREATE TABLE elsewhere ()")
+    db.execute("CREATE VIEW pgwake.queues AS SELECT plain.* FROM pgwake.plain, elsewhere")
+    with db.transaction():
+        db.execute("LOCK elsewhere")
+        assert "pg_locks" in Findings(dsn).only("waiting", "WARN").advice

@@ -167,3 +167,9 @@ def test_a_mounted_app_that_loses_its_database(dsn, start_server):
         finding = at(mounted.url("")).only("url", "FAIL")
     assert "is not ready: the database cannot be used" in finding.text
     assert "server's log" in finding.advice
+
+
+def test_a_proxy_that_hangs_up_on_streams(server):
+    findings = through(server, "location /events { return 444; }")
+    findings.only("url", "OK")
+    assert findings.only("stream", "FAIL").advice
