@@ -3,8 +3,9 @@
 PYTHON ?= python3
 SETUP = $(PYTHON) -m scripts.setup
 RUN = . .tools/activate && exec
+APART = --ignore tests/spark_cluster --ignore tests/too_old
 
-.PHONY: help demo test test-cluster lint bench compose-check
+.PHONY: help demo test test-cluster test-too-old lint bench compose-check
 .NOTPARALLEL:
 
 help:
@@ -12,6 +13,7 @@ help:
 	@echo "make test           lint, check types and imports, and run the tests"
 	@echo "make lint           the same without the tests"
 	@echo "make test-cluster   kill parts of a standalone Spark cluster mid-job"
+	@echo "make test-too-old   see that PostgreSQL 13 is refused"
 	@echo "make bench          measure latency, fan-out and Spark"
 	@echo "make compose-check  validate docker-compose.yml"
 
@@ -21,11 +23,15 @@ demo:
 
 test: lint
 	@$(SETUP) postgres java chromium nginx pgbouncer
-	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder --ignore tests/spark_cluster $(ARGS)
+	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder $(APART) $(ARGS)
 
 test-cluster:
 	@$(SETUP) postgres java
 	$(RUN) pytest tests/spark_cluster $(ARGS)
+
+test-too-old:
+	@$(SETUP) old-postgres
+	$(RUN) pytest tests/too_old $(ARGS)
 
 lint:
 	@$(SETUP)

@@ -46,7 +46,7 @@ def _find(program: Program) -> dict[str, str] | None:
 
 
 def _prefix(program: Program) -> Path:
-    name = program.packages["conda"].partition(">")[0]
+    name = program.packages["conda"].partition(">")[0].replace("=", "-")
     hidden = any(not folder.stat().st_mode & stat.S_IXOTH for folder in (TOOLS, *TOOLS.parents))
     if program.shared and os.geteuid() == 0 and hidden:
         return Path("/opt/pgwake") / name

@@ -70,6 +70,11 @@ def _postgres(prefix: Path | None) -> dict[str, str] | None:
     return {"PGWAKE_POSTGRES_BIN": folder} if chosen else {}
 
 
+def _old_postgres(prefix: Path | None) -> dict[str, str] | None:
+    folder = prefix / "bin" if prefix else Path("/usr/lib/postgresql/13/bin")
+    return {"OLD_POSTGRES_BIN": str(folder)} if _output(folder / "postgres", "--version") else None
+
+
 def _java(prefix: Path | None) -> dict[str, str] | None:
     where = {"JAVA_HOME": str(prefix / "lib" / "jvm")} if prefix else {}
     home = _ask_pgwake("demo.java", "find_java_home", **where)
@@ -128,6 +133,9 @@ PROGRAMS = {
             "conda": "postgresql>=14",
         },
         shared=True,
+    ),
+    "old-postgres": Program(
+        "PostgreSQL 13", _old_postgres, {"conda": "postgresql=13"}, shared=True
     ),
     "java": Program(
         "Java 17 or later",

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 from typer.testing import CliRunner
 
+from pgwake_cli.doctor import checkup
 from pgwake_cli.main import app
 from tests.support.servers import PGWAKE, clean_environment
 
@@ -71,3 +72,16 @@ def test_no_dsn_and_no_place_for_a_private_database(tmp_path):
     assert result.exit_code == 1
     assert "FAIL  connection  cannot keep a private database" in result.output
     assert "set PGWAKE_DSN" in result.output
+
+
+def test_a_bug_in_one_check_shows_no_secret_and_the_rest_go_on(dsn, monkeypatch):
+    def broken(*_):
+        raise KeyError("hunter2")
+
+    monkeypatch.setattr(checkup, "check_primary", broken)
+    monkeypatch.setattr(checkup, "check_ready", broken)
+    result = CliRunner().invoke(app, ["doctor", "--dsn", dsn, "--url", HERE])
+    assert result.exit_code == 1
+    assert result.output.count("the check broke with KeyError") == 2
+    assert "\nok    schema" in result.output
+    assert "hunter2" not in result.output

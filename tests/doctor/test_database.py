@@ -182,6 +182,14 @@ def test_a_wrong_listen_dsn(dsn, db, empty_dsn):
     assert "Correct the database in --listen-dsn" in absent.advice
 
 
+def test_a_proxy_that_hangs_up_on_listen(dsn):
+    with Proxy(dsn, hang_up_on=b"LISTEN ") as proxy:
+        finding = problem(proxy.dsn, "notify", "WARN")
+        assert finding.text.startswith("LISTEN through --dsn failed: ")
+        assert "--listen-dsn" in finding.advice
+        healthy(proxy.dsn, listen_dsn=dsn)
+
+
 def test_a_role_with_no_connection_to_spare(admin, new_role):
     role = new_role(["read"])
     admin.execute(f'ALTER ROLE "{role.name}" CONNECTION LIMIT 2')

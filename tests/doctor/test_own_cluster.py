@@ -54,6 +54,16 @@ def test_a_listen_dsn_on_another_server(primary, superuser_dsn):
     assert "the same primary" in finding.advice
 
 
+def test_a_server_that_is_configured_as_read_only(primary, db):
+    db.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+    db.execute("SELECT pg_reload_conf()")
+    wait_for(lambda: Findings(primary.dsn).problems)
+    assert "the server's configuration" in problem(primary.dsn, "primary", "FAIL").advice
+    db.execute("ALTER SYSTEM RESET default_transaction_read_only")
+    db.execute("SELECT pg_reload_conf()")
+    wait_for(lambda: not Findings(primary.dsn).problems)
+
+
 def test_a_prepared_transaction(primary, db):
     db.execute("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'it''s 100%'")
     healthy(primary.dsn)

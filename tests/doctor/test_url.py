@@ -67,6 +67,8 @@ def test_a_proxy_that_compresses(server):
     assert '"gzip off;"' in finding.advice
     held = through(server, f"{GZIP} {BUFFER}", timeout=1).only("stream", "FAIL")
     assert '"gzip off;"' in held.advice
+    after_headers = through(server, f"{GZIP} {BUFFER} postpone_output 0;", timeout=1)
+    assert "holds the stream back to compress it" in after_headers.only("stream", "FAIL").text
     through(server, GZIP.replace("gzip on;", "gzip off;")).only("stream", "OK")
 
 

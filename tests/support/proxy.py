@@ -8,7 +8,9 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 
 class Proxy:
-    def __init__(self, dsn):
+    def __init__(self, dsn, hang_up_on=None):
+        """A connection that sends the bytes `hang_up_on` is ended there."""
+        self._hang_up_on = hang_up_on
         self._target = conninfo_to_dict(dsn)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = []
@@ -60,6 +62,8 @@ class Proxy:
     def _pump(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if self._hang_up_on and self._hang_up_on in data:
+                    break
                 if source in self._silenced:
                     self.swallowed += len(data)
                 else:
