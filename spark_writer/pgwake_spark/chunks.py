@@ -48,14 +48,16 @@ def stage(
     streams: pa.Array,
     messages: pa.Array,
     headers: pa.Array,
+    made_by_user: bool,
 ) -> int:
     """Stage the events, in order, as chunks numbered from `first`. Returns the next number.
 
-    `headers` has a value for each event, or one for them all.
+    `headers` has a value for each event, or one for them all. Only JSON that was `made_by_user` can
+    have a long exponent.
     """
     names, texts, number = _Elements(streams), _Elements(messages), first
     shared = _kinds(headers) if len(headers) == 1 else None
-    doubtful = _has_long_exponent(messages)
+    doubtful = made_by_user and _has_long_exponent(messages)
     with conn.cursor() as cursor:
         cursor.adapters.register_dumper(_TextArray, _TextArrayDumper)
         for start, end in _cuts(streams, messages, headers):

@@ -9,10 +9,13 @@ import json
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyspark.sql import types
 
 from pgwake.errors import Error, quote
 from pgwake_spark.texts import TEXT, concat, offsets_and_bytes
+
+Parts = list[pa.Array | str]
 
 STRINGS = (types.StringType, types.CharType, types.VarcharType)
 CONTAINERS = (types.StructType, types.MapType, types.ArrayType)
@@ -56,29 +59,33 @@ def check(path: str, kind: types.DataType) -> None:
 
 def encode(values: pa.Array) -> pa.Array:
     """Each value as JSON text. A null stays null, and one inside a value becomes `null`."""
+    return concat(*_parts(values))
+
+
+def _parts(values: pa.Array) -> Parts:
+    """Left apart, so that a struct's fields are copied once however deep they lie."""
     kind = values.type
     if values.null_count == len(values):
-        return pa.nulls(len(values), TEXT)
+        return [pa.nulls(len(values), TEXT)]
     if pa.types.is_struct(kind):
         return _structs(values)
     if pa.types.is_map(kind):
         return _maps(values)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return concat("[", _joined(values, _nested(values.flatten())), "]")
+        return ["[", _joined(values, _nested(values.flatten())), "]"]
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return _strings(values.cast(TEXT))
+        return ['"', _escaped(values.cast(TEXT)), '"']
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
-        return _base64(values.cast(pa.large_binary()))
+        return ['"', _base64(values.cast(pa.large_binary())), '"']
     if pa.types.is_floating(kind):
-        return _floats(values)
+        return [_floats(values)]
     if pa.types.is_timestamp(kind):
         # Arrow holds UTC whatever the zone, so dropping the zone leaves UTC.
-        moments = _calendar(values.cast(pa.timestamp("us")))
-        return concat('"', pc.replace_substring(moments, " ", "T"), 'Z"' if kind.tz else '"')
+        return ['"', _moments(values.cast(pa.timestamp("us"))), 'Z"' if kind.tz else '"']
     if pa.types.is_date(kind):
-        return concat('"', _calendar(values), '"')
+        return ['"', _calendar(values), '"']
     if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        return values.cast(TEXT)
+        return [values.cast(TEXT)]
     raise Error(f"the Arrow type {kind} has no JSON form. Cast it to a string or a number.")
 
 
@@ -86,14 +93,17 @@ def _nested(values: pa.Array) -> pa.Array:
     return encode(values).fill_null("null")
 
 
-def _structs(values: pa.StructArray) -> pa.Array:
-    parts = [pc.if_else(values.is_valid(), pa.scalar("{", TEXT), None)]
+def _structs(values: pa.StructArray) -> Parts:
+    parts: Parts = ["{"]
+    if values.null_count or not values.type.num_fields:
+        parts = [pc.if_else(values.is_valid(), pa.scalar("{", TEXT), None)]
     for index, (field, child) in enumerate(zip(values.type, values.flatten(), strict=True)):
-        parts += [f"{',' if index else ''}{json.dumps(field.name)}:", _nested(child)]
-    return concat(*parts, "}")
+        parts.append(f"{',' if index else ''}{json.dumps(field.name)}:")
+        parts += [_nested(child)] if child.null_count else _parts(child)
+    return [*parts, "}"]
 
 
-def _maps(values: pa.MapArray) -> pa.Array:
+def _maps(values: pa.MapArray) -> Parts:
     # Arrow's list functions do not take maps, and its cast of a sliced map to a list is corrupt.
     # The two have one layout, so the list is made from the map's own buffers.
     entries = values.values
@@ -106,7 +116,7 @@ def _maps(values: pa.MapArray) -> pa.Array:
     )
     keys, items = map(_nested, lists.flatten().flatten())
     keys = pc.if_else(pc.starts_with(keys, '"'), keys, concat('"', keys, '"'))
-    return concat("{", _joined(lists, concat(keys, ":", items)), "}")
+    return ["{", _joined(lists, concat(keys, ":", items)), "}"]
 
 
 def _joined(lists: pa.Array, elements: pa.Array) -> pa.Array:
@@ -117,7 +127,7 @@ def _joined(lists: pa.Array, elements: pa.Array) -> pa.Array:
     return pc.binary_join(regrouped, pa.scalar(",", TEXT))
 
 
-def _strings(values: pa.Array) -> pa.Array:
+def _escaped(values: pa.Array) -> pa.Array:
     # A replacement is a pass over every value, so make only those that some byte calls for.
     # In UTF-8, a byte under 128 is never part of another character.
     _, content = offsets_and_bytes(values)
@@ -125,7 +135,7 @@ def _strings(values: pa.Array) -> pa.Array:
     # The backslash sorts last. It must be replaced first, before other escapes bring their own.
     for code in np.flatnonzero(np.bincount(special))[::-1]:
         values = pc.replace_substring(values, chr(code), json.dumps(chr(code))[1:-1])
-    return concat('"', values, '"')
+    return values
 
 
 def _floats(values: pa.Array) -> pa.Array:
@@ -137,13 +147,23 @@ def _floats(values: pa.Array) -> pa.Array:
 
 
 def _calendar(values: pa.Array) -> pa.Array:
-    texts = values.cast(TEXT)
+    ends = pc.min_max(values)
+    texts = pa.array([ends["min"], ends["max"]]).cast(TEXT)
     if not pc.all(pc.equal(pc.find_substring(texts, "-"), 4)).as_py():
         raise Error(
             "a date or timestamp lies outside the years 0000 to 9999. "
             "Filter it out, or cast it to a string."
         )
-    return texts
+    return values.cast(TEXT)
+
+
+def _moments(values: pa.Array) -> pa.Array:
+    """Arrow writes a space where ISO 8601 has the T, and all its texts are equally long."""
+    texts = _calendar(values)
+    offsets, content = offsets_and_bytes(texts)
+    content = content.copy()
+    content.reshape(len(texts) - texts.null_count, -1)[:, len("0000-00-00")] = ord("T")
+    return _with_nulls_of(values, offsets, content)
 
 
 def _base64(values: pa.Array) -> pa.Array:
@@ -156,6 +176,12 @@ def _base64(values: pa.Array) -> pa.Array:
     digits = np.frombuffer(base64.b64encode(content.data), np.uint8).copy()
     digits[offsets[1:][spare >= 1] - 1] = ord("=")
     digits[offsets[1:][spare == 2] - 2] = ord("=")
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(digits)]
-    texts = pa.Array.from_buffers(TEXT, len(values), buffers)
-    return pc.if_else(values.is_valid(), concat('"', texts, '"'), None)
+    return _with_nulls_of(values, offsets, digits)
+
+
+def _with_nulls_of(
+    values: pa.Array, offsets: NDArray[np.int64], content: NDArray[np.uint8]
+) -> pa.Array:
+    valid = np.packbits(values.is_valid().to_numpy(zero_copy_only=False), bitorder="little")
+    buffers = map(pa.py_buffer, (valid, offsets, content))
+    return pa.Array.from_buffers(TEXT, len(values), list(buffers))

@@ -148,11 +148,16 @@ def check(conn: Connection, options: ReadOptions, cursor: Cursor, forgiven: int)
     return page
 
 
-def matching(pattern: Pattern, within: Range, columns: str) -> sql.Composed:
+def is_whole_queue(pattern: Pattern) -> bool:
+    start = "" if pattern.queue == "default" else f"{pattern.queue}:"
+    return pattern.is_prefix and pattern.text == start
+
+
+def matching(pattern: Pattern, within: Range, columns: str, also: str = "true") -> sql.Composed:
     """A query for the range's events, in order. A later mark would be of a log that was rewound."""
     # See pgwake._between for why an exact stream is asked for in this way.
     match, order = (
-        ("stream ^@ {text}", "position")
+        ("true" if is_whole_queue(pattern) else "stream ^@ {text}", "position")
         if pattern.is_prefix
         else ("stream = ANY (ARRAY[{text}])", "stream, position")
     )
@@ -160,7 +165,7 @@ def matching(pattern: Pattern, within: Range, columns: str) -> sql.Composed:
     # Transient events have an index. Where it shows none, no row's headers need a look.
     transient = "headers -> 'transient' = 'true'"
     return sql.SQL(
-        f"SELECT {columns} FROM {{log}} WHERE {within_range} AND {match}"
+        f"SELECT {columns} FROM {{log}} WHERE {within_range} AND {match} AND {also}"
         " AND archived_at <= (SELECT timestamptz 'epoch' + {mark}::interval)"
         f" AND (NOT EXISTS (SELECT FROM {{log}} WHERE {within_range} AND {transient})"
         f" OR {transient} IS NOT TRUE) ORDER BY {order}"

@@ -18,6 +18,7 @@ from pyspark.sql import types
 from pgwake.cursor import Cursor
 from pgwake.database import connect, explained
 from pgwake.log import FORGIVE_ALL
+from pgwake.patterns import Pattern
 from pgwake_spark import ranges
 from pgwake_spark.options import ReadOptions
 from pgwake_spark.ranges import Range
@@ -33,10 +34,11 @@ SCHEMA = (
     .add("published_at", types.TimestampType())
     .add("cursor", types.StringType())
 )
-PAGE_EVENTS = 10_000
+PAGE_EVENTS = 20_000
 PAGE_BYTES = 32 << 20
 
 _FIRST_PAGE_EVENTS = 250
+_PIECE_EVENTS = 250
 _NUMBERS_BYTES = 24  # An event's position and its two times.
 _POSTGRES_EPOCH = 946_684_800_000_000  # The year 2000, in Unix microseconds.
 
@@ -50,7 +52,7 @@ _COLUMNS = """position, stream, headers ->> 'event' AS event, message::text AS d
     headers ->> 'tags' AS tags, enqueued_at, archived_at"""
 # No name holds a line feed, and JSON has its own escaped. Data that is larger than its share of
 # PAGE_BYTES is left out, and the page is of use only up to there.
-_PAGE = sql.SQL(r"""
+_JOINED = sql.SQL(r"""
     SELECT max(octet_length(data)),
         string_agg(
             int8send(position) || timestamptz_send(enqueued_at) || timestamptz_send(archived_at),
@@ -60,11 +62,18 @@ _PAGE = sql.SQL(r"""
         string_agg(coalesce(tags, ''), E'\n')
     FROM ({events} LIMIT {limit}) AS events
 """)
+# Where nearly every position holds an event, a page is a span of them. It is joined in small
+# pieces: for large ones PostgreSQL asks the kernel for new memory, which costs a fifth more.
+_IN_PIECES = sql.SQL("""
+    SELECT piece.* FROM ({positions} LIMIT 1) AS start (at),
+        generate_series(at, at + {limit} - 1, {step}) AS low, LATERAL ({joined}) AS piece
+""")
 
 
 def scan(options: ReadOptions, part: Range) -> Iterator[pa.RecordBatch]:
     """Each page has a short transaction of its own, so a slow job does not hold vacuum back."""
     forgiven, limit = FORGIVE_ALL if part.from_oldest else part.forgiven, _FIRST_PAGE_EVENTS
+    is_dense = ranges.is_whole_queue(options.pattern)
     with patiently(partial(connect, options.dsn)) as conn, explained():
         pages = conn.cursor(binary=True)
         pages.adapters.register_loader("text", ByteaBinaryLoader)  # Arrow takes UTF-8 as it is.
@@ -74,16 +83,17 @@ def scan(options: ReadOptions, part: Range) -> Iterator[pa.RecordBatch]:
                 log = ranges.check(conn, options, part.after, forgiven)
                 if log.head.epoch != part.after.epoch:
                     return
-                events = ranges.matching(options.pattern, part, _COLUMNS)
-                query = _PAGE.format(events=events, limit=limit, share=PAGE_BYTES // limit)
-                ((largest, numbers, *texts),) = pages.execute(query)
-                count = len(numbers or b"") // _NUMBERS_BYTES
-                is_whole = not count or largest <= PAGE_BYTES // limit
-                is_last = is_whole and count < limit
+                query = _page(options.pattern, part, limit)
+                pieces = [piece for piece in pages.execute(query) if piece[0] is not None]
+                count = sum(len(piece[1]) for piece in pieces) // _NUMBERS_BYTES
+                largest = max((piece[0] for piece in pieces), default=0)
+                is_whole = largest <= PAGE_BYTES // limit
+                is_last = is_whole and count < (1 if is_dense else limit)
                 if is_last:
                     ranges.check(conn, options, part.through, FORGIVE_ALL)
             if count:
-                batch = _batch(part.after, numbers, *map(_lines, texts))
+                _, numbers, *texts = zip(*pieces, strict=True)
+                batch = _batch(part.after, b"".join(numbers), *map(_lines, texts))
                 if not is_whole:
                     batch = batch[: batch["data"].is_null().index(True).as_py()]
                 if len(batch):
@@ -95,8 +105,24 @@ def scan(options: ReadOptions, part: Range) -> Iterator[pa.RecordBatch]:
             limit = max(1, min(PAGE_EVENTS, 4 * limit, PAGE_BYTES // (2 * largest)))
 
 
-def _lines(joined: bytes) -> pa.Array:
+def _page(pattern: Pattern, part: Range, limit: int) -> sql.Composed:
+    def joined(also: str) -> sql.Composed:
+        events = ranges.matching(pattern, part, _COLUMNS, also)
+        return _JOINED.format(events=events, limit=limit, share=PAGE_BYTES // limit)
+
+    if not ranges.is_whole_queue(pattern):
+        return joined("true")
+    return _IN_PIECES.format(
+        positions=ranges.matching(pattern, part, "position"),
+        limit=limit,
+        step=_PIECE_EVENTS,
+        joined=joined(f"position >= low AND position < least(low + {_PIECE_EVENTS}, at + {limit})"),
+    )
+
+
+def _lines(pieces: tuple[bytes, ...]) -> pa.Array:
     """An empty one is null."""
+    joined = b"\n".join(pieces)
     breaks = np.flatnonzero(np.frombuffer(joined, np.uint8) == ord("\n"))
     content = joined.replace(b"\n", b"")
     offsets = np.concatenate(([0], breaks - np.arange(len(breaks)), [len(content)]))

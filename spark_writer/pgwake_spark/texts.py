@@ -1,5 +1,7 @@
 """Arrow arrays of text: joining them, and seeing their bytes."""
 
+from itertools import groupby
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +13,13 @@ TEXT = pa.large_string()
 
 def concat(*parts: pa.Array | str) -> pa.Array:
     """The parts end to end, row by row; null where any of them is."""
-    texts = (pa.scalar(part, TEXT) if isinstance(part, str) else part for part in parts)
+    # Arrow's cost is by the part, so neighbouring literals go as one.
+    texts: list[pa.Array | pa.Scalar] = []
+    for are_literals, group in groupby(parts, lambda part: isinstance(part, str)):
+        run = list(group)
+        texts += [pa.scalar("".join(run), TEXT)] if are_literals else run
+    if len(texts) == 1:
+        return texts[0]
     return pc.binary_join_element_wise(*texts, pa.scalar("", TEXT))
 
 

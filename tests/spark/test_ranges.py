@@ -91,6 +91,25 @@ def test_a_tasks_batches_are_bounded_in_bytes(dsn, db, monkeypatch):
     assert all(len(batch) == 1 or batch["data"].nbytes < 52_000 for batch in reader.read(*parts))
 
 
+@pytest.mark.parametrize("stream", ["*", "a*", "a"])
+def test_holes_longer_than_a_piece_or_a_page_end_no_read(dsn, db, monkeypatch, stream):
+    monkeypatch.setattr(scan, "PAGE_EVENTS", 700)
+    kept = []
+    for events, hole in [(249, 1), (251, 250), (1, 699), (700, 1500), (501, 300)]:
+        sql.publish(db, "a", *range(len(kept), len(kept) + events))
+        sql.publish(db, "gone", *range(hole))
+        kept += range(len(kept), len(kept) + events)
+    sql.sequence(db)
+    db.execute("SELECT pgwake.remove_history('gone')")
+    assert batch_read(dsn, stream=stream, maxConnections=1) == kept
+
+
+def test_the_prefix_default_is_not_the_whole_queue(dsn, db):
+    sql.publish(db, "default:a", 1)
+    sql.publish(db, "b", 2)
+    assert batch_read(dsn, stream="default:*") == [1]
+
+
 @pytest.mark.parametrize("lose", [trim, remove])
 def test_start_means_all_that_is_kept(dsn, db, lose):
     sql.publish(db, "ab", *range(10))

@@ -116,11 +116,15 @@ CREATE TABLE pgwake.spark_stage (
     headers   jsonb[] NOT NULL,
     PRIMARY KEY (queue, attempt, chunk)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50);
--- A chunk is written once and read once, so compressing it costs more than it saves.
-ALTER TABLE pgwake.spark_stage
-    ALTER streams SET STORAGE EXTERNAL,
-    ALTER messages SET STORAGE EXTERNAL,
-    ALTER headers SET STORAGE EXTERNAL;
+-- A chunk is written once and read once. LZ4 costs less than the writes it saves; pglz costs more.
+DO $$
+BEGIN
+    ALTER TABLE pgwake.spark_stage
+        ALTER streams SET COMPRESSION lz4, ALTER messages SET COMPRESSION lz4, ALTER headers SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    ALTER TABLE pgwake.spark_stage
+        ALTER streams SET STORAGE EXTERNAL, ALTER messages SET STORAGE EXTERNAL, ALTER headers SET STORAGE EXTERNAL;
+END $$;
 COMMENT ON TABLE pgwake.spark_stage IS 'Events that Spark tasks have sent, a chunk a row. They reach the log only if their job commits.';
 COMMENT ON COLUMN pgwake.spark_stage.headers IS 'A value for each event, or one for them all.';
 COMMENT ON COLUMN pgwake.spark_stage.keyed IS 'Whether any of its events may have an idempotency key.';
