@@ -5,11 +5,12 @@ SETUP = $(PYTHON) -m scripts.setup
 RUN = . .tools/activate && exec
 APART = --ignore tests/spark_cluster --ignore tests/too_old
 
-.PHONY: help demo test test-cluster test-too-old lint bench compose-check
+.PHONY: help demo test test-cluster test-too-old example-fastapi example-django example-rails lint bench compose-check
 .NOTPARALLEL:
 
 help:
 	@echo "make demo           replay a year of flights through Spark to a live page"
+	@echo "make example-rails  a small app with a live page; also example-django, example-fastapi"
 	@echo "make test           lint, check types and imports, and run the tests"
 	@echo "make lint           the same without the tests"
 	@echo "make test-cluster   kill parts of a standalone Spark cluster mid-job"
@@ -21,8 +22,20 @@ demo:
 	@$(SETUP) postgres java
 	@$(RUN) pgwake demo $(ARGS)
 
+example-fastapi:
+	@$(SETUP) postgres
+	@$(RUN) python examples/fastapi/run.py $(ARGS)
+
+example-django:
+	@$(SETUP) postgres
+	@$(RUN) python examples/django/run.py $(ARGS)
+
+example-rails:
+	@$(SETUP) postgres node rails
+	@$(RUN) python examples/rails/run.py $(ARGS)
+
 test: lint
-	@$(SETUP) postgres java chromium nginx pgbouncer
+	@$(SETUP) postgres java chromium nginx pgbouncer node rails
 	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder $(APART) $(ARGS)
 
 test-cluster:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+from pathlib import Path
 
 from scripts.setup import TOOLS, VENV, CannotSetUp, environment
 from scripts.setup.installers import provide
@@ -20,6 +21,8 @@ def main(names: list[str]) -> None:
     if names:
         settings = provide([PROGRAMS[name] for name in names])
         path = os.pathsep.join([str(VENV / "bin"), str(uv.parent)])
+        if "NODE_BIN" in settings:
+            environment.sync_node_modules(Path(settings["NODE_BIN"]))
         lines = [f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()]
         lines.append(f'export PATH={shlex.quote(path)}:"$PATH"\n')
         (TOOLS / "activate").write_text("".join(lines))

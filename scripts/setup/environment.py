@@ -1,4 +1,4 @@
-"""The Python environment: uv in .tools, and .venv from uv.lock."""
+"""Packages: uv in .tools, .venv from uv.lock, and node_modules from package-lock.json."""
 
 from __future__ import annotations
 
@@ -35,6 +35,19 @@ def sync() -> Path:
     sources = [package.parent for package in CHECKOUT.glob("*/pgwake*/__init__.py")]
     subprocess.run([VENV / "bin" / "python", "-m", "compileall", "-q", *sources], check=False)
     return uv
+
+
+def sync_node_modules(folder: Path) -> None:
+    """With the npm in this folder."""
+    lock, installed = CHECKOUT / "package-lock.json", CHECKOUT / "node_modules" / ".installed"
+    if installed.exists() and installed.read_bytes() == lock.read_bytes():
+        return
+    say("installing the packages of package-lock.json into node_modules")
+    command = [str(folder / "npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
+    env = {**os.environ, "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    if subprocess.run(command, cwd=CHECKOUT, env=env, check=False).returncode != 0:
+        raise CannotSetUp("the npm packages could not be installed, for the reason above.")
+    shutil.copyfile(lock, installed)
 
 
 def _uv() -> Path:

@@ -94,6 +94,17 @@ def _chromium(prefix: Path | None) -> dict[str, str] | None:
     return None
 
 
+def _node(prefix: Path | None) -> dict[str, str] | None:
+    folder = prefix / "bin" if prefix else Path(shutil.which("npm") or "/").parent
+    version = _output(folder / "node", "--print", "parseInt(process.versions.node)")
+    return {"NODE_BIN": str(folder)} if version and int(version) >= 20 else None
+
+
+def _rails(prefix: Path | None) -> dict[str, str] | None:
+    wanted = "puts %w[pg railties activerecord actionpack puma].each { |name| gem name }"
+    return {} if _output("ruby", "-e", wanted) else None
+
+
 def _cc(prefix: Path | None) -> dict[str, str] | None:
     return {} if _output("cc", "--version") else None
 
@@ -161,6 +172,16 @@ PROGRAMS = {
         "PgBouncer",
         lambda _: _daemon("pgbouncer"),
         {"apt-get": "pgbouncer", "dnf": "pgbouncer", "brew": "pgbouncer"},
+    ),
+    "node": Program(
+        "Node.js 20 or later, with npm",
+        _node,
+        {"apt-get": "nodejs npm", "dnf": "nodejs npm", "brew": "node", "conda": "nodejs>=20"},
+    ),
+    "rails": Program(
+        "Ruby with Rails, pg and Puma",
+        _rails,
+        {"apt-get": "ruby ruby-pg ruby-railties ruby-activerecord ruby-actionpack puma"},
     ),
     "cc": Program("a C compiler", _cc, {"apt-get": "gcc libc6-dev", "dnf": "gcc"}),
     "nchan": Program("nginx with Nchan", _nchan, {"apt-get": "nginx-light libnginx-mod-nchan"}),
