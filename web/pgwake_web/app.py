@@ -17,6 +17,7 @@ from pgwake.snapshots import SnapshotCallback
 from pgwake_web.access_log import hide_tokens
 from pgwake_web.admin.routes import admin_routes
 from pgwake_web.asgi import AsgiSink
+from pgwake_web.browser import browser_routes
 from pgwake_web.cors import Cors
 from pgwake_web.history_routes import delete_history, get_history
 from pgwake_web.hooks import Connection
@@ -127,6 +128,7 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
         return await get_presence(request, lifetime.hub(), lifetime.lane("read"))
 
     app.include_router(admin_routes(lifetime))
+    app.include_router(browser_routes())
 
     if settings.metrics != "off":
         scrapes = Scrapes(costly=settings.metrics == "all")

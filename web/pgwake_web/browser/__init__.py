@@ -1,0 +1,54 @@
+"""GET /pgwake.js and /pgwake.d.ts. The parts in this folder are served as one module."""
+
+import hashlib
+import re
+from collections.abc import Awaitable, Callable
+from functools import cache
+from http import HTTPStatus
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+
+_FOLDER = Path(__file__).parent
+# Each part comes after those that it imports. They end up in one scope, so no name may repeat.
+_PARTS = (
+    *("cursors", "frames", "connection", "tokens", "shared"),
+    *("host", "tabs", "subscriber", "client", "turbo"),
+)
+_BETWEEN_PARTS = re.compile(r"^(import .*;\n|/\*\* @import .*\n|export )", re.MULTILINE)
+
+
+def browser_routes() -> APIRouter:
+    router = APIRouter()
+    router.add_api_route("/pgwake.js", _serving(module, "text/javascript"))
+    router.add_api_route("/pgwake.d.ts", _serving(_types, "text/plain"))
+    return router
+
+
+@cache
+def module() -> bytes:
+    texts = ((_FOLDER / f"{part}.js").read_text(encoding="utf-8") for part in _PARTS)
+    body = "\n".join(_BETWEEN_PARTS.sub("", text) for text in texts)
+    return f"{body}\nexport {{ connect, RefusedError }};\n".encode()
+
+
+@cache
+def _types() -> bytes:
+    return (_FOLDER / "pgwake.d.ts").read_bytes()
+
+
+def _serving(content: Callable[[], bytes], kind: str) -> Callable[[Request], Awaitable[Response]]:
+    async def serve(request: Request) -> Response:
+        tag = f'"{hashlib.sha256(content()).hexdigest()[:16]}"'
+        headers = {
+            "ETag": tag,
+            "Cache-Control": "no-cache",
+            # A module from another origin needs it, and this one holds no secret.
+            "Access-Control-Allow-Origin": "*",
+            "X-Content-Type-Options": "nosniff",
+        }
+        if tag in request.headers.get("if-none-match", ""):
+            return Response(status_code=HTTPStatus.NOT_MODIFIED, headers=headers)
+        return Response(content(), media_type=kind, headers=headers)
+
+    return serve

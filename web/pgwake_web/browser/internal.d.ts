@@ -1,0 +1,50 @@
+/** What the parts of /pgwake.js pass to each other. Those that cross tabs are plain data. */
+
+/** `control` is a control event's name without "pgwake.". Otherwise `data` is an envelope. */
+export interface Frame {
+  id: string;
+  control?: string;
+  data: any;
+}
+
+/** What two subscriptions must have in common, the user aside, to share a connection. */
+export interface Route {
+  url: string;
+  credentials: RequestCredentials;
+  heartbeat: number;
+  params: string[][];
+}
+
+export type Ending =
+  | { kind: "lost"; retry: number }
+  | { kind: "expired" | "finished" }
+  | { kind: "refused"; status: number; code: string; detail: string };
+
+export interface Listener {
+  receive(frames: Frame[]): void;
+  end(ending: Ending): void;
+}
+
+/** A subscription, as the tab that holds the shared connection knows it. */
+export interface Seat {
+  ticket: string;
+  tab: string;
+  route: Route;
+  patterns: string[];
+  filters: string[][];
+  token: string | undefined;
+  cursor: string;
+}
+
+/** What a shared connection tells the subscriptions that have these tickets. */
+export type News = { tickets: string[] } & (
+  { type: "frames"; frames: Frame[] } | { type: "down" } | { type: "evicted"; expired: boolean }
+);
+
+/** `term` is set while the sender is the host, and is new each time that it becomes one. */
+export type Message = { tab: string; term?: string } & Said;
+
+export type Said =
+  | News
+  | { type: "ping" | "pong" | "bye" }
+  | { type: "change"; to: string; joins: Seat[]; leaves: string[] };

@@ -1,0 +1,108 @@
+/** The types of /pgwake.js. Only these names are public. */
+
+export interface ClientOptions {
+  /** Where the server is: what comes before `/events`. By default, where this module came from. */
+  url?: string | URL;
+  /** The token to begin with. */
+  token?: string;
+  /**
+   * Called for a token if there is none yet, and when the last one expired or was refused.
+   * Return null if the user may have none. If it throws, it is called again later.
+   */
+  getToken?: (wanted: { patterns: string[] }) => string | null | Promise<string | null>;
+  /** Send cookies to a server on another origin. */
+  withCredentials?: boolean;
+  /** Events published with this `exclude` are not sent. Only equal names share a connection. */
+  client?: string;
+  /** Have the server send patches. Handlers still get whole data. */
+  delta?: boolean;
+  /** The server's `--heartbeat`, in seconds (15). Two missing in a row cause a reconnect. */
+  heartbeat?: number;
+  /** Whether other tabs may use this one's connection, and it theirs (true). */
+  share?: boolean;
+}
+
+export interface StreamEvent<Data = any> {
+  stream: string;
+  event: string | null;
+  /** A string, for an event from `publish_text`. */
+  data: Data;
+  tags: Record<string, string> | null;
+  info: Record<string, unknown> | null;
+  /** Null for a row of a registered snapshot, and so is `time`. */
+  position: number | null;
+  /** In Unix milliseconds. */
+  time: number | null;
+}
+
+export interface Resync {
+  queue: string;
+  reason: "trimmed" | "epoch" | "invalid" | "ahead";
+}
+
+export interface Status {
+  source: string;
+  state: string;
+  detail: string | null;
+  queue: string | null;
+}
+
+export interface Member {
+  stream: string;
+  connection: string;
+  user: string | null;
+  info: Record<string, unknown> | null;
+}
+
+export type State = "connecting" | "live" | "closed";
+
+export interface SubscribeOptions<Data = any> {
+  /** A cursor, or "start". */
+  since?: string;
+  last?: number;
+  snapshot?: string;
+  /** Only events with one of these names. */
+  event?: string | string[];
+  /** Only events with all of these tags. */
+  tags?: Record<string, string>;
+  presence?: boolean;
+
+  onEvent?: (event: StreamEvent<Data>) => void;
+  /** Missed events may be gone: reload what the page shows. Later events still come. */
+  onResync?: (resync: Resync) => void;
+  /** A snapshot begins: discard your state. */
+  onSnapshot?: (snapshot: { name: string }) => void;
+  /** A connection has caught up. It is called for each new one. */
+  onReady?: (ready: { connection: string }) => void;
+  onStatus?: (status: Status) => void;
+  onJoin?: (member: Member) => void;
+  onLeave?: (member: Member) => void;
+  onState?: (state: State) => void;
+  /** The server has refused for good, and the subscription is closed. */
+  onError?: (error: RefusedError) => void;
+}
+
+export interface Subscription {
+  readonly state: State;
+  /** Pass it as `since` to go on after the last event that was handled. */
+  readonly cursor: string | undefined;
+  unsubscribe(): void;
+}
+
+export interface Client {
+  subscribe<Data = any>(
+    patterns: string | string[],
+    options?: SubscribeOptions<Data>,
+  ): Subscription;
+  /** Ends all of its subscriptions. */
+  close(): void;
+}
+
+export function connect(options?: ClientOptions): Client;
+
+export class RefusedError extends Error {
+  constructor(status: number, code: string, detail: string);
+  readonly status: number;
+  /** The server's `error`, such as "forbidden". */
+  readonly code: string;
+}

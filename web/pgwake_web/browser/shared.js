@@ -1,0 +1,145 @@
+// One connection for several subscriptions, from the earliest of their cursors.
+//
+// It serves only those that have caught up on a connection of their own, where the server checked
+// their token and cursor. Whatever may concern only some of them, such as a resync or a refusal, it
+// does not try to explain: it evicts them, and each finds out alone.
+
+import { Connection, backOff } from "./connection.js";
+import { advanced, earliest, isPast } from "./cursors.js";
+import { expiryOf, fewest, userOf } from "./tokens.js";
+
+/** @import { Ending, Frame, News, Seat } from "./internal" */
+
+const MAX_PATTERNS = 100;
+const MAX_TOKENS = 50;
+// For the request line, and for the tokens. nginx takes 8 KB in a line.
+const MAX_CHARACTERS = 7000;
+
+export class SharedConnection {
+  /** @type {Seat[]} */
+  seats = [];
+  /** Those that the connection was opened for. @type {Seat[]} */
+  #served = [];
+  /** @type {Connection | undefined} */
+  #connection;
+  #request = requestFor([]);
+  #reached = "";
+  #failures = 0;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #retry;
+  #tell;
+
+  /** @param {(news: News) => void} tell */
+  constructor(tell) {
+    this.#tell = tell;
+  }
+
+  /** @param {Seat} seat */
+  accepts(seat) {
+    const kind = (/** @type {Seat} */ { route, token }) => JSON.stringify([route, userOf(token)]);
+    if (!this.seats.length || kind(seat) !== kind(this.seats[0])) return false;
+    const seats = [...this.seats, seat];
+    const { params, tokens } = requestFor(seats);
+    const line = `${new URLSearchParams(params)}${earliest(seats.map((each) => each.cursor))}`;
+    return (
+      params.filter(([name]) => name === "stream").length <= MAX_PATTERNS &&
+      tokens.length <= MAX_TOKENS &&
+      Math.max(line.length, tokens.join().length) <= MAX_CHARACTERS
+    );
+  }
+
+  /** Goes on with the first subscription's own connection. @param {Seat} seat @param {Connection} connection */
+  adopt(seat, connection) {
+    this.seats = [seat];
+    this.#served = [seat];
+    this.#request = requestFor(this.seats);
+    this.#reached = seat.cursor;
+    this.#connection = connection;
+    connection.listener = this;
+  }
+
+  /** Call it after changing `seats`. */
+  settle() {
+    this.#served = this.#served.filter((seat) => this.seats.includes(seat));
+    const isSame = JSON.stringify(requestFor(this.seats)) === JSON.stringify(this.#request);
+    if (!isSame || this.#served.length < this.seats.length) this.#open();
+  }
+
+  /** @param {Frame[]} frames */
+  receive(frames) {
+    const resync = frames.findIndex(
+      ({ control }) => control === "resync" || control === "snapshot",
+    );
+    const good = resync < 0 ? frames : frames.slice(0, resync);
+    this.#reached = good.at(-1)?.id || this.#reached;
+    if (good.some(({ control }) => control === "ready")) this.#failures = 0;
+    this.#tell({ type: "frames", frames: good, tickets: ticketsOf(this.#served) });
+    if (resync >= 0) this.#evict(this.seats, false);
+  }
+
+  /** @param {Ending} ending */
+  end(ending) {
+    if (ending.kind === "expired") {
+      const soonest = Math.min(...this.#request.tokens.map(expiryOf));
+      this.#evict(
+        this.seats.filter((seat) => expiryOf(seat.token) <= soonest),
+        true,
+      );
+    } else if (ending.kind === "lost") {
+      this.#close();
+      // The server would not check a cursor that is not the earliest, and the log may have changed.
+      const ahead = this.seats.filter((seat) => isPast(seat.cursor, this.#reached));
+      this.seats = this.seats.filter((seat) => !ahead.includes(seat));
+      this.#served = [...this.seats];
+      this.#request = requestFor(this.seats);
+      this.#retry = setTimeout(() => this.#open(), backOff(this.#failures++, ending.retry));
+      this.#tell({ type: "down", tickets: ticketsOf([...this.seats, ...ahead]) });
+      this.#tell({ type: "evicted", tickets: ticketsOf(ahead), expired: false });
+    } else {
+      this.#evict(this.seats, false);
+    }
+  }
+
+  /** @param {Seat[]} seats @param {boolean} expired */
+  #evict(seats, expired) {
+    this.seats = this.seats.filter((seat) => !seats.includes(seat));
+    this.#open();
+    this.#tell({ type: "evicted", tickets: ticketsOf(seats), expired });
+  }
+
+  #open() {
+    this.#close();
+    this.#served = [...this.seats];
+    this.#request = requestFor(this.seats);
+    if (!this.seats.length) return;
+    this.#reached = earliest(this.seats.map((seat) => seat.cursor));
+    const params = [...this.#request.params, ["since", this.#reached]];
+    const request = { ...this.#request, params, failures: this.#failures };
+    this.#connection = new Connection(this.seats[0].route, request, this);
+  }
+
+  #close() {
+    clearTimeout(this.#retry);
+    this.#connection?.close();
+    this.#connection = undefined;
+    for (const seat of this.#served) seat.cursor = advanced(seat.cursor, this.#reached);
+  }
+}
+
+/** The server filters only if all want the same. @param {Seat[]} seats */
+function requestFor(seats) {
+  const patterns = new Set(seats.flatMap((seat) => seat.patterns).sort());
+  const filters = new Set(seats.map((seat) => JSON.stringify(seat.filters)));
+  return {
+    params: [
+      ...[...patterns].map((it) => ["stream", it]),
+      ...(filters.size === 1 ? seats[0].filters : []),
+    ],
+    tokens: fewest(seats.map((seat) => seat.token)),
+  };
+}
+
+/** @param {Seat[]} seats */
+function ticketsOf(seats) {
+  return seats.map((seat) => seat.ticket);
+}

@@ -1,0 +1,98 @@
+// Getting tokens, and telling which may share a connection. Only the server verifies them.
+
+// The server lets the tokens of one request differ in these claims alone.
+const MAY_DIFFER = ["subscribe", "publish", "exp", "iat", "nbf", "jti"];
+const CALLBACK_PATIENCE = 30_000;
+
+export class TokenSource {
+  #token;
+  #ask;
+  #isAsked = false;
+  /** @type {Promise<void> | undefined} */
+  #asking;
+
+  /** @param {string | undefined} token @param {(() => string | null | Promise<string | null>) | undefined} ask */
+  constructor(token, ask) {
+    this.#token = token || undefined;
+    this.#ask = ask;
+  }
+
+  get canRenew() {
+    return Boolean(this.#ask);
+  }
+
+  /**
+   * The token to use: another than `refused.token`, if the callback has one. Subscriptions that ask
+   * together share one call. Null if the callback would not replace a token.
+   * @param {{token: string | undefined}} [refused]
+   */
+  async get(refused) {
+    const isNeeded = refused ? refused.token === this.#token : !this.#token && !this.#isAsked;
+    if (this.#ask && (isNeeded || this.#asking)) {
+      await (this.#asking ??= this.#renew(this.#ask).finally(() => (this.#asking = undefined)));
+    }
+    return this.#token;
+  }
+
+  /** @param {() => string | null | Promise<string | null>} ask */
+  async #renew(ask) {
+    let timer;
+    const tooLong = new Promise((_, reject) => {
+      timer = setTimeout(
+        () => reject(new Error("getToken did not answer in 30 s")),
+        CALLBACK_PATIENCE,
+      );
+    });
+    try {
+      const token = await Promise.race([ask(), tooLong]);
+      if (token && typeof token !== "string")
+        throw new TypeError("getToken must return a string or null");
+      // Without a new one the old one stays, to be refused: never a fall back to anonymous.
+      this.#token = token?.trim() || this.#token;
+      this.#isAsked = true;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+/** @param {string | undefined} token @returns {Record<string, any> | undefined} */
+function claimsOf(token) {
+  try {
+    const bytes = atob((token ?? "").split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
+    // A number's own text, since two long ones can be one double.
+    return JSON.parse(bytes, (key, value, /** @type {any} */ context = {}) =>
+      typeof value === "number" && !MAY_DIFFER.includes(key) && !Number.isSafeInteger(value)
+        ? [context.source ?? token]
+        : value,
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+/** Equal for tokens that are shown the same events, on the streams that both may read.
+ * @param {string | undefined} token */
+export function userOf(token) {
+  const claims = claimsOf(token);
+  if (!Array.isArray(claims?.subscribe)) return token ?? null;
+  const names = Object.keys(claims).filter((name) => !MAY_DIFFER.includes(name));
+  return names.sort().map((name) => [name, claims[name]]);
+}
+
+/** @param {string | undefined} token @returns {number} */
+export function expiryOf(token) {
+  return claimsOf(token)?.exp ?? Number.MAX_VALUE;
+}
+
+/** Of one user's tokens that allow the same, the one that lasts longest. @param {(string | undefined)[]} tokens */
+export function fewest(tokens) {
+  const sorted = tokens
+    .filter((token) => token !== undefined)
+    .sort((a, b) => expiryOf(a) - expiryOf(b));
+  return [
+    ...new Map(
+      sorted.map((token) => [String(JSON.stringify(claimsOf(token)?.subscribe)), token]),
+    ).values(),
+  ];
+}
