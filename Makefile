@@ -47,12 +47,14 @@ test-too-old:
 	$(RUN) pytest tests/too_old $(ARGS)
 
 lint:
-	@$(SETUP)
+	@$(SETUP) node
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/mypy -p scripts
 	.venv/bin/lint-imports
+	$(RUN) node_modules/.bin/prettier --log-level warn --check web/pgwake_web/browser
+	$(RUN) node_modules/.bin/tsc --project web/pgwake_web/browser
 
 bench:
 	@$(SETUP) postgres cc nchan java jdbc

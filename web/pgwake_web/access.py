@@ -12,13 +12,14 @@ from uuid import UUID
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import Request, cookie_parser
+from starlette.requests import Request
 from starlette.types import Scope
 
 from pgwake.audience import Claims
 from pgwake.errors import Error, Unavailable, quote, raised
 from pgwake.patterns import Pattern
 from pgwake.tokens import check_claims
+from pgwake_web.presented import presented_tokens, united
 from pgwake_web.refusal import Headers, Refusal
 from pgwake_web.revocations import Revocations
 from pgwake_web.settings import Authorize, Settings
@@ -26,7 +27,6 @@ from pgwake_web.verifier import InvalidToken, Verifier
 
 logger = logging.getLogger("pgwake")
 
-_COOKIE = "pgwake_token"
 _NO_CLAIMS: Claims = MappingProxyType({})
 _SEND_A_TOKEN = 'Send one as "Authorization: Bearer TOKEN": a cookie alone never allows a write.'
 
@@ -104,15 +104,16 @@ class Access:
         """`identify` for a read, without I/O. None if it would have to wait."""
         if self._authorize is not None:
             return None
-        if (token := _presented(token, headers, write=False)) is None:
-            return self._anonymous
+        identities = []
         try:
-            claims = self._verifier.verify_now(token)
+            for presented in presented_tokens(token, headers, write=False):
+                claims = self._verifier.verify_now(presented)
+                if claims is None or (claims.get("sub") and not self._revocations.is_current):
+                    return None
+                identities.append(self._identity(claims))
+            return self._as_one(identities)
         except InvalidToken as error:
             raise _unauthorized(str(error)) from None
-        if claims is None or (claims.get("sub") and not self._revocations.is_current):
-            return None
-        return self._identity(claims)
 
     async def identify(
         self, token: str | None, headers: Headers, scope: Scope | None, write: bool = False
@@ -123,16 +124,23 @@ class Access:
             request = Request(scope or {"type": "http", "headers": headers, "query_string": b""})
             if (claims := await self._ask(self._authorize, request)) is not None:
                 return await self._checked(claims, undated=math.inf)  # It has only just said so.
-        if not self._takes_tokens or (token := _presented(token, headers, write)) is None:
+        if not self._takes_tokens:
             return self._anonymous
         try:
-            return await self._checked(await self._verifier.verify(token))
+            tokens = presented_tokens(token, headers, write)
+            verified = [await self._verifier.verify(each) for each in tokens]
+            return self._as_one([await self._checked(claims) for claims in verified])
         except InvalidToken as error:
             raise _unauthorized(str(error)) from None
 
     async def identify_request(self, request: Request, write: bool = False) -> Identity:
         token = request.query_params.get("token")
         return await self.identify(token, request.headers.raw, request.scope, write)
+
+    def _as_one(self, identities: list[Identity]) -> Identity:
+        if len(identities) > 1:
+            return self._identity(united([identity.claims for identity in identities]))
+        return identities[0] if identities else self._anonymous
 
     async def _checked(self, claims: Claims, undated: float = 0) -> Identity:
         if claims.get("sub"):
@@ -180,18 +188,6 @@ class Access:
             self._reported.add(what)
             logger.error("the authorize callback %s", what)
         return Unavailable("the authorize callback failed. The server's log says where.")
-
-
-def _presented(parameter: str | None, headers: Headers, write: bool) -> str | None:
-    cookie = None
-    for name, value in headers:
-        if name == b"authorization":
-            scheme, _, credentials = value.decode("latin-1").partition(" ")
-            if scheme.lower() == "bearer":
-                return credentials.strip()
-        elif name == b"cookie" and not write and _COOKIE.encode() in value:
-            cookie = cookie_parser(value.decode("latin-1")).get(_COOKIE) or cookie
-    return parameter or cookie
 
 
 def _could_be_forged(headers: Headers) -> bool:

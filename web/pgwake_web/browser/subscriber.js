@@ -186,7 +186,7 @@ export class Subscriber {
   hear(news) {
     if (news.type === "down") return this.#become("connecting");
     if (news.type === "evicted") {
-      this.#evictions++;
+      if (!news.expired) this.#evictions++;
       this.#mustRenew = news.expired;
       return void this.open();
     }

@@ -8,7 +8,6 @@ import { connect } from "./client.js";
 /** @import { Client, Subscription } from "./pgwake" */
 
 const TAG = "pgwake-stream-source";
-const REFRESH = '<turbo-stream action="refresh"></turbo-stream>';
 
 /** A page that comes with such a cursor again, from some cache, must not refresh for ever. */
 const refreshedFor = new Set();
@@ -98,7 +97,16 @@ if (globalThis.customElements && !customElements.get(TAG)) {
       refreshedFor.add(place);
       // If the user leaves first, the cached page must resync again.
       this.#isStale = true;
-      renderNow(REFRESH);
+      this.#visitAgain(this.#turn);
+    }
+
+    /** Turbo's own refresh is dropped during a visit, such as the one that restored this page.
+     * @param {number} turn */
+    #visitAgain(turn) {
+      const { Turbo } = /** @type {any} */ (globalThis);
+      if (turn !== this.#turn) return;
+      if (Turbo.navigator.currentVisit) setTimeout(() => this.#visitAgain(turn), 100);
+      else Turbo.visit(location.href, { action: "replace", shouldCacheSnapshot: false });
     }
 
     /** From `token-url`, or else from the page itself, whose own code decides who may have one. */
