@@ -1,20 +1,21 @@
-"""One stream, many connections, two events a second."""
+"""One stream and many connections: at two events a second, and in a burst."""
 
-import json
-import subprocess
 import time
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-import psutil
-
-import pgwake
-from benchmarks.servers import HERE, PATH, Server
+from benchmarks import servers
+from benchmarks.report import Target, medians, show
+from benchmarks.rig import EVENT_BYTES, Rig
+from benchmarks.servers import PATH, Starter
 
 INTERVAL = 0.5
-EVENT_BYTES = 100
+EVENTS = 40
+BURST_EVENTS = 500
+BURST_CONNECTIONS = 1000
+CPU_COLUMNS = ["CPU µs a delivery", "Postgres CPU µs"]
+COLUMNS = ["p50 ms", "p99 ms", *CPU_COLUMNS, "KB a connection", "connects/s"]
 
 
 class Fanout(NamedTuple):
@@ -26,52 +27,77 @@ class Fanout(NamedTuple):
     connects_per_s: float
 
 
-def build_client(folder: Path) -> Path:
-    subprocess.run(["cc", "-O2", "-o", folder / "sse_load", HERE / "sse_load.c"], check=True)
-    return folder / "sse_load"
+class Burst(NamedTuple):
+    deliveries_per_s: float
+    cpu_us: float
+    postgres_cpu_us: float
 
 
-def measure(
-    server: Server, postgres: psutil.Process, client: Path, connections: int, events: int
-) -> Fanout:
-    idle_memory = server.process.memory_info().rss
-    arguments = (client, server.port, PATH, connections, events, 120 + 2 * events)
-    with subprocess.Popen(list(map(str, arguments)), stdout=subprocess.PIPE, text=True) as load:
-        assert load.stdout is not None
-        try:
-            if load.stdout.readline() != "ready\n":
-                raise pgwake.Error("the load client could not open all its connections")
+def run_steady(rig: Rig) -> list[Target]:
+    runs = {name: partial(steady, rig, start) for name, start in _contenders(rig).items()}
+    results = medians(rig.rounds, runs)
+    show(f"Fan-out to {rig.connections:,} connections, 2 events/s", COLUMNS, results)
+    ours, starlette, nchan = results.values()
+    cheaper = starlette.cpu_us / (ours.cpu_us + ours.postgres_cpu_us)
+    return [
+        Target("fan-out p99, to Nchan's", ours.p99_ms / nchan.p99_ms, at_most=1),
+        Target("fan-out CPU, to Nchan's", ours.cpu_us / nchan.cpu_us, at_most=1),
+        Target("fan-out memory, to Nchan's", ours.memory_kb / nchan.memory_kb, at_most=0.75),
+        Target("sse-starlette's CPU, to ours with Postgres's", cheaper, at_least=4),
+        Target("KB a connection", ours.memory_kb, at_most=25),
+    ]
+
+
+def run_burst(rig: Rig) -> list[Target]:
+    runs: dict[str, Callable[[], Burst]] = {
+        name: partial(burst, rig, start) for name, start in _contenders(rig).items()
+    }
+    runs["pgwake, a commit for each"] = partial(burst, rig, _contenders(rig)["pgwake"], True)
+    results = medians(rig.rounds, runs)
+    title = f"A burst of {BURST_EVENTS} events to {BURST_CONNECTIONS:,} connections"
+    show(title, ["deliveries/s", *CPU_COLUMNS], results)
+    ours, starlette, nchan, _ = (result.deliveries_per_s for result in results.values())
+    return [
+        Target("burst rate, to Nchan's", ours / nchan, at_least=5),
+        Target("burst rate, to sse-starlette's", ours / starlette, at_least=20),
+    ]
+
+
+def steady(rig: Rig, start: Starter) -> Fanout:
+    with start() as server:
+        idle_memory = server.memory()
+        with rig.crowd(server, PATH, rig.connections, EVENTS) as crowd:
             time.sleep(1)  # Let the work of connecting end before CPU is counted.
-            cpu_before, postgres_before = _cpu([server.process]), _cpu(_family(postgres))
-            began, memory = time.monotonic(), 0
-            for number in range(events):
+            meter, began, memory = rig.meter(server), time.monotonic(), 0
+            for number in range(EVENTS):
+                memory = max(memory, server.memory())
                 time.sleep(max(0, began + number * INTERVAL - time.monotonic()))
-                memory = max(memory, server.process.memory_info().rss)
-                server.publish(f"@@{time.time_ns() // 1000}".ljust(EVENT_BYTES, "x"))
-            result = json.loads(load.stdout.readline())
-            cpu, postgres_cpu = _cpu([server.process]), _cpu(_family(postgres))
-        finally:
-            load.kill()
-    if result["delivered"] != result["expected"]:
-        raise pgwake.Error(f"{result['delivered']} of {result['expected']} events arrived")
-    return Fanout(
-        result["p50_ms"],
-        result["p99_ms"],
-        (cpu - cpu_before) / result["delivered"] * 1e6,
-        (postgres_cpu - postgres_before) / result["delivered"] * 1e6,
-        (memory - idle_memory) / connections / 1000,
-        connections / result["connect_s"],
-    )
+                server.publish([stamp()])
+            got = crowd.received()
+            return Fanout(
+                *(got.p50_ms, got.p99_ms, *meter.micros_each(got.delivered)),
+                (memory - idle_memory) / rig.connections / 1000,
+                rig.connections / got.connect_s,
+            )
 
 
-def _family(process: psutil.Process) -> list[psutil.Process]:
-    return [process, *process.children()]
+def burst(rig: Rig, start: Starter, one_by_one: bool = False) -> Burst:
+    with start() as server, rig.crowd(server, PATH, BURST_CONNECTIONS, BURST_EVENTS) as crowd:
+        time.sleep(1)
+        meter = rig.meter(server)
+        for size in [1] * BURST_EVENTS if one_by_one else [BURST_EVENTS]:
+            server.publish([stamp()] * size)
+        got = crowd.received()
+        return Burst(got.delivered / got.span_s, *meter.micros_each(got.delivered))
 
 
-def _cpu(processes: Iterable[psutil.Process]) -> float:
-    """User and system seconds, with those of children that have ended."""
-    seconds = 0.0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            seconds += sum(process.cpu_times()[:4])
-    return seconds
+def stamp() -> str:
+    return f"@@{time.time_ns() // 1000}".ljust(EVENT_BYTES, "x")
+
+
+def _contenders(rig: Rig) -> dict[str, Starter]:
+    return {
+        "pgwake": partial(servers.pgwake_server, rig.dsn),
+        "sse-starlette": servers.starlette_server,
+        "Nchan": servers.nchan_server,
+    }

@@ -1,4 +1,4 @@
-"""The servers under test. Each has one worker, and serves one stream at the same path."""
+"""The servers under test. Each serves one stream at the same path."""
 
 import http.client
 import os
@@ -9,8 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from string import Template
 from typing import NamedTuple
@@ -18,25 +18,43 @@ from typing import NamedTuple
 import psutil
 
 import pgwake
-from pgwake.database import connect
+from pgwake.database import connect, fetch_row
 
 STREAM = "bench"
 PATH = f"/events?stream={STREAM}"
 HERE = Path(__file__).parent
+_SERVING = "SELECT count(*) FROM pgwake.workers WHERE server LIKE %s"
 
 
 class Server(NamedTuple):
     port: int
     process: psutil.Process
-    publish: Callable[[str], object]
+    publish: Callable[[Sequence[str]], None]  # These texts, as fast as the server takes them.
+
+    def memory(self) -> int:
+        return sum(each.memory_info().rss for each in (self.process, *self.process.children()))
+
+
+Starter = Callable[[], AbstractContextManager[Server]]
 
 
 @contextmanager
-def pgwake_server(dsn: str) -> Iterator[Server]:
+def pgwake_server(dsn: str, workers: int = 1) -> Iterator[Server]:
     port = free_port()
     command = [sys.executable, "-m", "pgwake_cli", "serve", f"--port={port}", f"--dsn={dsn}"]
-    with _running([*command, "--public=*"], port) as process, connect(dsn) as conn:
-        yield Server(port, process, lambda text: pgwake.publish_text(conn, STREAM, text))
+    command += ["--public=*", f"--workers={workers}"]
+    with _running(command, port) as process, connect(dsn) as conn:
+
+        def publish(texts: Sequence[str]) -> None:
+            if len(texts) == 1:
+                pgwake.publish_text(conn, STREAM, texts[0])
+            else:
+                query = "SELECT count(pgwake.publish_text(%s, unnest)) FROM unnest(%s::text[])"
+                conn.execute(query, (STREAM, texts))
+
+        while fetch_row(conn, _SERVING, f"%:{port}")[0] < workers:
+            time.sleep(0.05)
+        yield Server(port, process, publish)
 
 
 @contextmanager
@@ -84,7 +102,8 @@ def _running(command: list[str], port: int) -> Iterator[psutil.Process]:
                 time.sleep(0.05)
             yield psutil.Process(process.pid)
         finally:
-            process.kill()
+            for each in (*psutil.Process(process.pid).children(), process):
+                each.kill()
             process.wait()
 
 
@@ -100,11 +119,17 @@ def _answers(port: int) -> bool:
 
 
 @contextmanager
-def _http_publisher(port: int) -> Iterator[Callable[[str], object]]:
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as conn:
+def _http_publisher(port: int) -> Iterator[Callable[[Sequence[str]], None]]:
+    """The requests are pipelined: none waits for the answer to the one before it."""
+    request = "POST /publish HTTP/1.1\r\nHost: bench\r\nContent-Length: {}\r\n\r\n{}"
+    with socket.create_connection(("127.0.0.1", port), timeout=120) as sock:
 
-        def publish(text: str) -> None:
-            conn.request("POST", "/publish", text)
-            conn.getresponse().read()
+        def publish(texts: Sequence[str]) -> None:
+            sock.sendall("".join(request.format(len(text), text) for text in texts).encode())
+            answers = b""
+            while answers.count(b"HTTP/1.1 ") < len(texts):
+                if not (more := sock.recv(1 << 16)):
+                    raise pgwake.Error("the peer hung up on its publisher")
+                answers += more
 
         yield publish

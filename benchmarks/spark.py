@@ -2,12 +2,12 @@
 
 import os
 import secrets
-import statistics
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +17,10 @@ from pyspark.sql import functions as F
 
 import pgwake
 import pgwake_spark
-from benchmarks.latency import QUIET_SECONDS
-from benchmarks.servers import PATH, Server
-from benchmarks.subscriber import subscribed
+from benchmarks import latency
+from benchmarks.report import Target, expect, medians, show
+from benchmarks.rig import Rig
+from benchmarks.servers import Server, pgwake_server
 from pgwake.database import Connection, connect, fetch_row
 
 JDBC_JAR = Path("/usr/share/java/postgresql.jar")
@@ -42,6 +43,54 @@ class Growth(NamedTuple):
     read_seconds: float
     python_mb: float
     postgres_mb: float
+
+
+def run(rig: Rig) -> list[Target]:
+    rounds = rig.rounds
+    rows, few = 1_000_000, 300_000
+    with pgwake_server(rig.dsn) as server, session(rig.dsn, server) as jobs:
+
+        def writes(count: int) -> dict[str, Callable[[], Load | Seconds]]:
+            return {
+                "JDBC, bare table": partial(jobs.insert, "bare", count),
+                "JDBC, the log's indexes": partial(jobs.insert, "indexed", count),
+                "pgwake": partial(jobs.load, count),
+            }
+
+        reads = {
+            "pgwake": partial(jobs.read, rows),
+            "JDBC, the same columns": partial(jobs.select, rows, same_columns=True),
+            "JDBC, no cursor and tags as text": partial(jobs.select, rows, same_columns=False),
+        }
+        medians(1, writes(rows))  # Until the JVM has compiled them.
+        (bare,), (indexed,), load = medians(rounds, writes(rows)).values()
+        jobs.vacuum()
+        medians(1, reads)
+        read = medians(rounds, reads)
+        grown = medians(rounds, {f"{n:,} rows": partial(jobs.growth, n) for n in (few, 10 * few)})
+
+    written = {
+        "pgwake, until the job has committed": [load.committed],
+        "pgwake, until all are in the log": [load.in_the_log],
+        "JDBC, bare table": [bare],
+        "JDBC, the log's indexes": [indexed],
+    }
+    show(f"Spark writes {rows:,} rows", ["seconds"], written)
+    show(f"Spark reads {rows:,} rows", ["seconds"], read)
+    show("Spark with ten times the rows", ["write s", "read s", "Python MB", "backend MB"], grown)
+    (ours,), (jdbc,), _ = read.values()
+    small, large = grown.values()
+    write, scan, python, backend = (
+        after / before for before, after in zip(small, large, strict=True)
+    )
+    return [
+        Target("Spark's commit, to JDBC's", bare / load.committed, at_least=1.2),
+        Target("Spark into the log, to JDBC", indexed / load.in_the_log, at_least=0.75),
+        Target("Spark's read, to JDBC's", jdbc / ours, at_least=1),
+        Target("Spark's time, at ten times the rows", max(write, scan), at_most=12),
+        Target("Spark's memory, at ten times the rows", max(python, backend), at_most=1.25),
+        Target("others' p99 in a Spark load, ms", load.others_p99_ms, at_most=250),
+    ]
 
 
 @contextmanager
@@ -96,17 +145,10 @@ class Jobs:
         began = time.perf_counter()
         self._publish(rows)
         committed = time.perf_counter() - began
-        delays = []
-        with subscribed(self._server.port, PATH) as client:
-            client.until(b"pgwake.ready")
-            while len(delays) < 2 or self._count("max(position)", "pgwake.a_bulk") != rows:
-                sent = time.perf_counter()
-                self._server.publish("ping")
-                client.until(b"data: ping")
-                delays.append((time.perf_counter() - sent) * 1000)
-                time.sleep(QUIET_SECONDS)
-        p99 = statistics.quantiles(delays, n=100, method="inclusive")[98]
-        return Load(committed, time.perf_counter() - began, p99)
+        others = latency.until(
+            self._server, lambda: self._count("max(position)", "pgwake.a_bulk") == rows
+        )
+        return Load(committed, time.perf_counter() - began, others.p99_ms)
 
     def insert(self, table: str, rows: int) -> Seconds:
         def save(count: int) -> None:
@@ -124,7 +166,7 @@ class Jobs:
         self._conn.execute(f"TRUNCATE {table}")
         self._settle()
         taken = _timed(lambda: save(rows))
-        _expect(rows, self._count("count(*)", table))
+        expect(rows, self._count("count(*)", table))
         self._conn.execute(f"TRUNCATE {table}")
         return taken
 
@@ -200,12 +242,7 @@ def _stream() -> F.Column:
 def _consume(df: DataFrame, rows: int) -> None:
     """Counting each column keeps Spark from leaving any unread."""
     counts = df.agg(*map(F.count, df.columns)).first()
-    _expect(rows, counts[0] if counts else 0)
-
-
-def _expect(rows: int, found: int) -> None:
-    if found != rows:
-        raise pgwake.Error(f"{found:,} of {rows:,} rows arrived")
+    expect(rows, counts[0] if counts else 0)
 
 
 def _timed(job: Callable[[], None]) -> Seconds:

@@ -4,10 +4,13 @@ import json
 import random
 import statistics
 import time
+from functools import partial
 from typing import NamedTuple
 
 import pgwake
-from benchmarks.servers import PATH, STREAM, Server
+from benchmarks.report import Target, expect, medians, show
+from benchmarks.rig import Rig
+from benchmarks.servers import PATH, STREAM, Server, pgwake_server
 from benchmarks.subscriber import subscribed
 from pgwake.database import Connection
 
@@ -17,6 +20,24 @@ DOCUMENT_VERSIONS = 200
 
 class Replay(NamedTuple):
     p50_ms: float
+
+
+def run(rig: Rig) -> list[Target]:
+    sizes = {"small": 100_000, "large": 1_000_000}
+    for queue, events in sizes.items():
+        fill(rig.conn, queue, events)
+    with pgwake_server(rig.dsn) as server:
+        runs = {f"out of {n:,}": partial(replay_quiet_stream, server, q) for q, n in sizes.items()}
+        results = medians(rig.rounds, runs)
+        size, whole, patched = document_bytes(server, rig.conn)
+    show(f"Replaying a quiet stream's {QUIET_EVENTS} events", ["p50 ms"], results)
+    versions = {"whole": [whole], "with deltas": [patched]}
+    show(f"{DOCUMENT_VERSIONS} versions of a {size:,}-byte document", ["bytes"], versions)
+    small, large = results.values()
+    return [
+        Target("a quiet stream, at ten times the log", large.p50_ms / small.p50_ms, at_most=2),
+        Target("whole bytes, to those of deltas", whole / patched, at_least=10),
+    ]
 
 
 def fill(conn: Connection, queue: str, events: int) -> None:
@@ -40,8 +61,7 @@ def replay_quiet_stream(server: Server, queue: str) -> Replay:
         with subscribed(server.port, f"/events?stream={queue}:quiet&since=start") as client:
             replayed = client.until(b"pgwake.ready").count(b'data: {"n"')
         times.append((time.perf_counter() - began) * 1000)
-        if replayed != QUIET_EVENTS:
-            raise pgwake.Error(f"{replayed} of {QUIET_EVENTS} events were replayed")
+        expect(QUIET_EVENTS, replayed)
     return Replay(statistics.median(times))
 
 

@@ -1,0 +1,136 @@
+"""What each part of the benchmark runs on: a new PostgreSQL, and the load client."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+import pgwake
+from benchmarks.report import expect
+from benchmarks.servers import HERE, Server, free_port
+from pgwake.database import Connection, connect
+from pgwake_cli.cluster import Cluster
+from pgwake_cli.migrate import migrate
+
+EVENT_BYTES = 100
+# What the load client counts: the time of sending, in an event of that size.
+STAMP = f"rpad('@@' || (date_part('epoch', clock_timestamp()) * 1e6)::bigint, {EVENT_BYTES}, 'x')"
+_PATIENCE_SECONDS = 200
+
+
+class Received(NamedTuple):
+    delivered: int
+    connect_s: float  # Until every connection had a 200.
+    span_s: float  # From the first event's sending to the last one's arrival.
+    elapsed_s: float  # From the first connect to the last arrival.
+    p50_ms: float
+    p99_ms: float
+
+
+class Crowd:
+    """A running sse_load."""
+
+    def __init__(self, process: "subprocess.Popen[str]") -> None:
+        assert process.stdout is not None
+        self._output = process.stdout
+        if self._output.readline() != "ready\n":
+            raise pgwake.Error("the load client could not open all its connections")
+
+    def received(self) -> Received:
+        """Waits for every event."""
+        result = json.loads(self._output.readline())
+        expect(result["expected"], result["delivered"])
+        return Received(*(result[name] for name in Received._fields))
+
+
+class Meter:
+    """CPU seconds, user and system, of a server and of PostgreSQL, from now on."""
+
+    def __init__(self, server: Server | None, postgres: psutil.Process) -> None:
+        self._processes = (server and server.process, postgres)
+        self._before = [_cpu(process) for process in self._processes]
+
+    def micros_each(self, count: float) -> tuple[float, float]:
+        server, postgres = (
+            (_cpu(process) - before) / count * 1e6
+            for process, before in zip(self._processes, self._before, strict=True)
+        )
+        return server, postgres
+
+
+class Rig(NamedTuple):
+    dsn: str
+    conn: Connection
+    folder: Path
+    postgres: psutil.Process
+    rounds: int
+    connections: int
+
+    def meter(self, server: Server | None) -> Meter:
+        return Meter(server, self.postgres)
+
+    @contextmanager
+    def crowd(self, server: Server, path: str, size: int, events_each: int) -> Iterator[Crowd]:
+        """Entered once all are connected. "{}" in the path becomes each connection's number."""
+        command = (
+            self.folder / "sse_load",
+            server.port,
+            path,
+            size,
+            events_each,
+            _PATIENCE_SECONDS,
+        )
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as load:
+            try:
+                yield Crowd(load)
+            finally:
+                load.kill()
+
+    def renew_queue(self, queue: str) -> None:
+        """Empty, and with no work left over for the next run."""
+        self.conn.execute(
+            "SELECT pgwake.drop_queue(%(q)s), pgwake.create_queue(%(q)s)", {"q": queue}
+        )
+        self.conn.execute("CHECKPOINT")
+
+    def fill_log(self, queue: str, events: int) -> None:
+        """On 1,000 streams. They were sequenced 100 at a time, at 1,000 a second, up to now."""
+        self.renew_queue(queue)
+        self.conn.execute(
+            f"""INSERT INTO pgwake.a_{queue}
+            SELECT n, moment, n, moment, '1', '{queue}:' || n % 1000,
+                jsonb_build_object('n', n, 'sent', {STAMP})
+            FROM generate_series(1, {events}) AS n,
+                LATERAL (SELECT now() - ({events} - n) / 100 * interval '0.1 s') AS at (moment);
+            UPDATE pgwake.meta SET created_at = now() - interval '1 day' WHERE queue = '{queue}'"""
+        )
+        self.conn.execute(f"VACUUM ANALYZE pgwake.a_{queue}")
+        self.conn.execute("CHECKPOINT")
+
+
+@contextmanager
+def new_rig(rounds: int, connections: int) -> Iterator[Rig]:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Cluster(Path(name), free_port()).running() as dsn,
+        connect(dsn) as conn,
+    ):
+        migrate(dsn)
+        folder = Path(name)
+        subprocess.run(["cc", "-O2", "-o", folder / "sse_load", HERE / "sse_load.c"], check=True)
+        postgres = psutil.Process(conn.info.backend_pid).parent()
+        yield Rig(dsn, conn, folder, postgres, rounds, connections)
+
+
+def _cpu(process: psutil.Process | None) -> float:
+    """With that of its children, both those that run and those that have ended."""
+    seconds = 0.0
+    for each in (process, *process.children()) if process else ():
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(each.cpu_times()[:4])
+    return seconds
