@@ -6,7 +6,7 @@ same for every connection, and is encoded once.
 
 import json
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from pgwake import deltas
@@ -45,8 +45,16 @@ def tails(entries: list[Entry], enveloped: bool, bases: deltas.Bases | None = No
 
 def events(tails: list[bytes], others: Iterable[Cursor] = ()) -> bytes:
     """The frames of one queue's events. `others` is where the connection's other queues stand."""
-    start = b"id: " + "".join(f"{cursor}~" for cursor in others).encode()
+    start = _id_start(others)
     return start + start.join(tails) if tails else b""
+
+
+def run(frames: bytes, others: Sequence[Cursor]) -> bytes:
+    """The same, from frames that the schema's 06_runs.sql has made."""
+    if not others:
+        return frames
+    start = _id_start(others)
+    return start + frames.removeprefix(b"id: ").replace(b"\nid: ", b"\n" + start)
 
 
 def in_snapshot(entry: Entry, enveloped: bool) -> bytes:
@@ -113,6 +121,10 @@ def _envelope(
         f'{content}, "tags": {tags or "null"}, "info": {info or "null"}, '
         f'"position": {position or "null"}, "time": {"null" if time is None else time}}}'
     )
+
+
+def _id_start(others: Iterable[Cursor]) -> bytes:
+    return b"id: " + "".join(f"{cursor}~" for cursor in others).encode()
 
 
 def _fields(event: str | None, data: str) -> str:

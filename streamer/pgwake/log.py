@@ -1,7 +1,7 @@
 """What a read of a queue's log asks for, and what it returns."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pgwake.cursor import Cursor
 from pgwake.patterns import Selection
@@ -64,6 +64,15 @@ class Read(NamedTuple):
     reverse: bool = False  # From `until` down. `after` is then only checked.
     # Set by a live read alone, which also gets the transient events.
     known_revision: int | None = None
+    # Its reader filters nothing itself, and would take a run of frames in this form.
+    form: Literal["plain", "envelope"] | None = None
+
+
+class Run(NamedTuple):
+    """Events for everyone, whose frames the database has made. Each id has the one queue."""
+
+    frames: bytes
+    events: int
 
 
 class Page(NamedTuple):
@@ -79,3 +88,4 @@ class Page(NamedTuple):
     removed: int | None  # The last position removed since `known_revision`.
     has_finals: bool  # Answered only where there is no cursor to go on from.
     disconnects: int | None = None  # It changes whenever a user has been disconnected.
+    run: Run | None = None  # In place of the entries.

@@ -8,7 +8,7 @@ from psycopg.rows import TupleRow
 
 from pgwake.cursor import Cursor
 from pgwake.database import Connection, fetch_read_committed, fetch_row, fetch_row_read_committed
-from pgwake.log import NO_RULES, Entry, Page, Read, Rules
+from pgwake.log import NO_RULES, Entry, Page, Read, Rules, Run
 from pgwake.patterns import Selection
 
 PAGE_EVENTS = 500
@@ -35,16 +35,18 @@ def read_page(conn: Connection, read: Read, max_events: int = PAGE_EVENTS) -> Pa
     _, *after = read.after or (None, None, None, None)
     _, streams, prefixes = read.selection or (None, (), ())
     *rows, outcome = conn.execute(
-        "SELECT * FROM pgwake._read(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
+        "SELECT * FROM pgwake._read(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
         (
             *(read.queue, *after, read.until, [*streams], [*prefixes]),
-            *(read.reverse, read.forgiven, read.known_revision, max_events, PAGE_BYTES),
+            *(read.reverse, read.forgiven, read.known_revision, max_events, PAGE_BYTES, read.form),
         ),
         binary=True,
     ).fetchall()
     summary = json.loads(outcome[-1])
     for key in ("reached", "oldest", "head"):
         summary[key] = Cursor.parse(summary[key])
+    if framed := summary.pop("framed"):
+        return Page([], **summary, run=Run(rows[0][-1].encode(), framed))
     return Page([_entry(summary["head"], row) for row in rows], **summary)
 
 

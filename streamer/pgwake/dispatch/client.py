@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 from itertools import groupby
+from typing import Literal
 
 from pgwake import frames
 from pgwake.cursor import Cursor, join
 from pgwake.deltas import Bases
 from pgwake.dispatch.backlog import Backlog
 from pgwake.dispatch.messages import Connect
-from pgwake.log import Entry, Page
+from pgwake.log import Entry, Page, Run
 
 
 class Client:
@@ -63,6 +64,14 @@ class Client:
             return self.backlog.told
         return join(self.cursors.values()) or self.start.as_sent
 
+    @property
+    def form(self) -> Literal["plain", "envelope"] | None:
+        """In which it can take a run: if it has no need to look at each event."""
+        wants = self.subscription
+        if wants.events or wants.tags or wants.delta or self.drops:
+            return None
+        return "envelope" if wants.envelope else "plain"
+
     def forget_bases(self) -> None:
         self.bases = Bases() if self.subscription.delta else None
 
@@ -82,6 +91,12 @@ class Client:
             return self._frames(wanted, self.cursors)
         self.backlog.add(wanted)
         return b""
+
+    def take_run(self, run: Run, reached: Cursor) -> bytes:
+        self.cursors[reached.queue] = reached
+        self.sent += run.events
+        others = [cursor for queue, cursor in self.cursors.items() if queue != reached.queue]
+        return frames.run(run.frames, others)
 
     def flush_backlog(self) -> bytes:
         """The count of what was dropped, and then what was kept."""

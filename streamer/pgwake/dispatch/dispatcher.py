@@ -29,7 +29,7 @@ from pgwake.dispatch.replays import Replays
 from pgwake.dispatch.tuning import BATCH_EVENTS, CHUNK_BYTES, RETRY_SECONDS, Tuning
 from pgwake.errors import Error, MissingQueue
 from pgwake.frames import CloseReason
-from pgwake.log import FORGIVE_ALL, Entry, Page, Read
+from pgwake.log import FORGIVE_ALL, Entry, Page, Read, Run
 
 
 class Dispatcher:
@@ -130,7 +130,10 @@ class Dispatcher:
             return
         if page := client.page:
             client.page = None
-            self._advance(client, page.entries, page.reached, more=True)
+            if page.run:
+                self._send_run(client, page.run, page.reached)
+            else:
+                self._advance(client, page.entries, page.reached, more=True)
             return
         for queue, cursor in list(client.cursors.items()):
             feed = self._feeds[queue]
@@ -187,6 +190,12 @@ class Dispatcher:
             self._outbox.send(client.sink, data, confirm=more)
         elif more:
             self._turns[client] = None
+
+    def _send_run(self, client: Client, run: Run, reached: Cursor) -> None:
+        self._examined += len(run.frames) // 1000  # What copying them to the socket costs.
+        self._outbox.tally.sent += run.events
+        client.blocked = True
+        self._outbox.send(client.sink, client.take_run(run, reached), confirm=True)
 
     def _flush_backlog(self, client: Client) -> None:
         sent, dropped = client.sent, client.dropped

@@ -27,7 +27,7 @@ class Replays:
                 client.subscription.selection(queue),
                 client.forgiven.get(queue, 0),
             )
-            read = Read(queue, cursor, recent.head.position, selection, forgiven)
+            read = Read(queue, cursor, recent.head.position, selection, forgiven, form=client.form)
         client.reading = True
         sharing = self._sharing.setdefault(read._replace(until=None), [])
         sharing.append(client)

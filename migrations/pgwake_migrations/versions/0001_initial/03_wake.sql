@@ -8,8 +8,9 @@
 --   * A server rests only after it has cleared the lease, got that lock exclusively, and
 --     drained once more (pgwake._drain). By then every silent publisher has ended.
 
+-- A double is exact here until the year 2106, and several times cheaper than extract's numeric.
 CREATE FUNCTION pgwake._micros(moment timestamptz) RETURNS bigint LANGUAGE sql STABLE
-RETURN (extract(epoch FROM moment) * 1000000)::bigint;
+RETURN (date_part('epoch', moment) * 1000000)::bigint;
 COMMENT ON FUNCTION pgwake._micros IS 'Microseconds since 1970.';
 
 CREATE FUNCTION pgwake._lock_key(purpose text, queue text) RETURNS bigint LANGUAGE sql IMMUTABLE

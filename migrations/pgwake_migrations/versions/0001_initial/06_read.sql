@@ -24,25 +24,29 @@ COMMENT ON FUNCTION pgwake._entry_of IS 'A row of the log, as a server takes it.
 -- Exact streams are found by their index, so a quiet one costs the same in any size of log.
 -- "stream = ANY (ARRAY[x]) ... ORDER BY stream, position" is what holds the planner to that index:
 -- with "stream = x" it may filter the primary key, and a row comparison reads on to the stream's end.
+CREATE FUNCTION pgwake._range_query(queue text, streams text[], prefixes text[], reverse boolean, transients boolean)
+RETURNS text LANGUAGE sql STABLE
+RETURN format(
+    'SELECT position, archived_at, enqueued_at, xid, stream COLLATE "default", message, headers FROM ' || CASE
+        WHEN cardinality(prefixes) > 0 THEN
+            'pgwake.%1$I WHERE position > $1 AND position <= $2 AND (stream = ANY ($3) OR stream ^@ ANY ($4)) %3$s'
+        WHEN cardinality(streams) > 0 THEN
+            'unnest($3) AS wanted, LATERAL (
+                 SELECT * FROM pgwake.%1$I
+                 WHERE stream = ANY (ARRAY[wanted]) AND position > $1 AND position <= $2 %3$s
+                 ORDER BY stream %2$s, position %2$s LIMIT $5) AS matched'
+        ELSE
+            'pgwake.%1$I WHERE position > $1 AND position <= $2 %3$s'
+    END || ' ORDER BY position %2$s LIMIT $5',
+    'a_' || queue, CASE WHEN reverse THEN 'DESC' END, CASE WHEN NOT transients THEN 'AND NOT pgwake._is_transient(headers)' END);
+COMMENT ON FUNCTION pgwake._range_query IS 'The query of pgwake._between, whose parameters are after, through, streams, prefixes and max_events.';
+
 CREATE FUNCTION pgwake._between(
     queue text, after bigint, through bigint, streams text[], prefixes text[], max_events int, reverse boolean, transients boolean
 ) RETURNS SETOF pgwake._logged
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 BEGIN
-    RETURN QUERY EXECUTE format(
-        'SELECT position, archived_at, enqueued_at, xid, stream COLLATE "default", message, headers FROM ' || CASE
-            WHEN cardinality(prefixes) > 0 THEN
-                'pgwake.%1$I WHERE position > $1 AND position <= $2 AND (stream = ANY ($3) OR stream ^@ ANY ($4)) %3$s'
-            WHEN cardinality(streams) > 0 THEN
-                'unnest($3) AS wanted, LATERAL (
-                     SELECT * FROM pgwake.%1$I
-                     WHERE stream = ANY (ARRAY[wanted]) AND position > $1 AND position <= $2 %3$s
-                     ORDER BY stream %2$s, position %2$s LIMIT $5) AS matched'
-            ELSE
-                'pgwake.%1$I WHERE position > $1 AND position <= $2 %3$s'
-        END || ' ORDER BY position %2$s LIMIT $5',
-        'a_' || queue, CASE WHEN reverse THEN 'DESC' END, CASE WHEN NOT transients THEN 'AND NOT pgwake._is_transient(headers)' END)
-    USING after, through, streams, prefixes, max_events;
+    RETURN QUERY EXECUTE pgwake._range_query(queue, streams, prefixes, reverse, transients) USING after, through, streams, prefixes, max_events;
 END $$;
 COMMENT ON FUNCTION pgwake._between IS 'The first or last events in a range of positions. With neither streams nor prefixes, all streams match.';
 
@@ -56,16 +60,18 @@ COMMENT ON FUNCTION pgwake._has_finals IS 'Whether any stream in the log has had
 -- those from "until" down; the cursor is then only checked. With no cursor and no reverse, none.
 -- If the event at "until" is gone, a forward page may end with the next one that is kept.
 -- Only a live read, which passes the revision that it knew, gets transient events.
+-- With a form, the page may be a run of frames instead (pgwake._run): one row, with them as its data.
 -- A last row, without a stream, says in its data how the read went:
 --   problem       why the cursor cannot resume, if it cannot
 --   reached       how far the log was examined; with a problem, where unseen events begin
 --   oldest, head  both ends of the log
 --   revision      the log's; and "removed", the last position lost since the known revision
+--   framed        the number of events in the run, if the page is one
 --   has_finals    only if there is no cursor to go on from
 --   disconnects   changes whenever pgwake.disconnect has committed, so that a server obeys that first
 CREATE FUNCTION pgwake._read(
     queue text, at_epoch text, after bigint, at_mark bigint, until bigint, streams text[], prefixes text[],
-    reverse boolean, forgiven bigint, known_revision bigint, max_events int, max_bytes int
+    reverse boolean, forgiven bigint, known_revision bigint, max_events int, max_bytes int, form text DEFAULT NULL
 ) RETURNS SETOF pgwake._entry
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET lock_timeout = '1s' SET enable_sort = off SET enable_seqscan = off SET jit = off AS $$
@@ -82,6 +88,7 @@ DECLARE
     logged pgwake._logged;
     entry pgwake._entry;
     removed bigint;
+    framed int;
 BEGIN
     IF after IS NOT NULL THEN
         problem := pgwake._cursor_problem(queue, log, at_epoch, after, at_mark, streams, prefixes, forgiven);
@@ -106,7 +113,15 @@ BEGIN
         reached_mark := pgwake._micros(coalesce(edge.mark, log.head_mark));
     END IF;
 
-    IF low < high THEN
+    IF form IS NOT NULL AND high - low > max_events THEN
+        SELECT r.events, r.position, r.mark, r.frames INTO framed, entry.position, entry.mark, entry.data
+        FROM pgwake._run(queue, log.epoch, low, high, streams, prefixes, max_events, max_bytes, form) AS r;
+    END IF;
+    IF framed IS NOT NULL THEN
+        RETURN NEXT entry;
+        reached := entry.position;
+        reached_mark := entry.mark;
+    ELSIF low < high THEN
         FOR logged IN
             SELECT * FROM pgwake._between(queue, low, high, streams, prefixes, max_events, reverse, known_revision IS NOT NULL)
         LOOP
@@ -133,7 +148,7 @@ BEGIN
     entry.data := json_build_object(
         'problem', problem, 'reached', concat_ws('.', queue, log.epoch, reached, to_hex(reached_mark)),
         'oldest', pgwake._cursor(queue, log.epoch, log.oldest, log.oldest_mark),
-        'head', pgwake._cursor(queue, log.epoch, log.head, log.head_mark), 'revision', log.revision, 'removed', removed,
+        'head', pgwake._cursor(queue, log.epoch, log.head, log.head_mark), 'revision', log.revision, 'removed', removed, 'framed', framed,
         'disconnects', (SELECT bit_xor(hashint8extended(m.id, 0)) FROM pgwake.messages AS m WHERE m.kind = 'disconnect_user'),
         'has_finals', (after IS NULL OR problem IS NOT NULL) AND NOT reverse AND pgwake._has_finals(queue));
     RETURN NEXT entry;
