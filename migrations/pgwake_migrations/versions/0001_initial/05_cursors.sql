@@ -35,10 +35,10 @@ BEGIN
             MESSAGE = format('queue "%s" is newer than this transaction''s snapshot', queue),
             HINT = 'Try again in a new transaction.';
     END IF;
-    EXECUTE format('SELECT position, archived_at FROM pgwake.%I ORDER BY position DESC LIMIT 1', 'a_' || queue) INTO newest;
-    IF newest.position > log.head THEN
-        log.head := newest.position;
-        log.head_mark := newest.archived_at;
+    newest := pgwake._last_kept(queue, 9223372036854775807);
+    IF newest.kept > log.head THEN
+        log.head := newest.kept;
+        log.head_mark := newest.mark;
     END IF;
     RETURN log;
 END $$;
@@ -68,9 +68,11 @@ COMMENT ON FUNCTION pgwake._first_from IS 'The first position in the log that is
 
 CREATE FUNCTION pgwake._last_through(queue text, highest bigint, OUT "position" bigint, OUT mark timestamptz)
 LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
+DECLARE
+    last record := pgwake._last_kept(queue, highest);
 BEGIN
-    EXECUTE format('SELECT position, archived_at FROM pgwake.%I WHERE position <= $1 ORDER BY position DESC LIMIT 1', 'a_' || queue)
-    INTO "position", mark USING highest;
+    "position" := last.kept;
+    mark := last.mark;
     IF "position" IS DISTINCT FROM highest THEN
         SELECT * INTO "position", mark FROM (
             SELECT _last_through.position, _last_through.mark

@@ -46,7 +46,11 @@ CREATE FUNCTION pgwake._between(
 ) RETURNS SETOF pgwake._logged
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 BEGIN
-    RETURN QUERY EXECUTE pgwake._range_query(queue, streams, prefixes, reverse, transients) USING after, through, streams, prefixes, max_events;
+    IF transients AND NOT reverse AND cardinality(streams) + cardinality(prefixes) = 0 THEN
+        RETURN QUERY SELECT * FROM pgwake._all_between(queue, after, through, max_events);
+    ELSE
+        RETURN QUERY EXECUTE pgwake._range_query(queue, streams, prefixes, reverse, transients) USING after, through, streams, prefixes, max_events;
+    END IF;
 END $$;
 COMMENT ON FUNCTION pgwake._between IS 'The first or last events in a range of positions. With neither streams nor prefixes, all streams match.';
 

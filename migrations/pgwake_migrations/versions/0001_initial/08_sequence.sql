@@ -58,24 +58,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._claim_key IS 'Gives an idempotency key to the event that is to get this position. False: the event is a repeat.';
 
-CREATE FUNCTION pgwake._move_rows(queue text, msg_ids bigint[], repeats bigint[], head bigint, mark timestamptz, OUT moved bigint)
+CREATE FUNCTION pgwake._move_batch(queue text, msg_ids bigint[], repeats bigint[], head bigint, mark timestamptz) RETURNS bigint
 LANGUAGE plpgsql AS $$
 BEGIN
-    moved := 0;
     IF cardinality(repeats) > 0 THEN
         EXECUTE format('DELETE FROM pgwake.%I WHERE msg_id = ANY ($1)', 'q_' || queue) USING repeats;
     END IF;
-    IF cardinality(msg_ids) > 0 THEN
-        EXECUTE format(
-            'WITH taken AS (DELETE FROM pgwake.%I WHERE msg_id = ANY ($1) RETURNING *)
-             INSERT INTO pgwake.%I (position, archived_at, msg_id, enqueued_at, xid, stream, message, headers)
-             SELECT $2 + row_number() OVER (ORDER BY msg_id), $3, msg_id, enqueued_at, xid, stream, message, headers FROM taken',
-            'q_' || queue, 'a_' || queue)
-        USING msg_ids, head, mark;
-        GET DIAGNOSTICS moved = ROW_COUNT;
-    END IF;
+    RETURN CASE WHEN cardinality(msg_ids) > 0 THEN pgwake._move_rows(queue, msg_ids, head, mark) ELSE 0 END;
 END $$;
-COMMENT ON FUNCTION pgwake._move_rows IS 'Moves these waiting rows to the log, after the head, and deletes the repeats.';
+COMMENT ON FUNCTION pgwake._move_batch IS 'Moves these waiting rows to the log, after the head, and deletes the repeats.';
 
 CREATE FUNCTION pgwake._move_chunk(queue text, marker record, head bigint, mark timestamptz, OUT moved bigint) LANGUAGE plpgsql AS $$
 DECLARE
@@ -127,6 +118,7 @@ DECLARE
     seen pg_snapshot := pg_current_snapshot();
     log pgwake._extent;
     mark timestamptz;
+    all_waiting refcursor := pgwake._open_waiting(queue);
     waiting record;
     batch bigint[] := '{}';
     repeats bigint[] := '{}';
@@ -136,11 +128,9 @@ DECLARE
 BEGIN
     moved := 0;
     more := false;
-    FOR waiting IN EXECUTE format(
-        $q$SELECT msg_id, enqueued_at, xid, stream, spark_attempt, pg_column_size(message) AS size,
-               CASE WHEN headers ->> 'idempotency_key' IS NOT NULL THEN headers END AS keyed
-           FROM pgwake.%I WHERE msg_id >= (SELECT pgwake._scan_start($1)) ORDER BY msg_id$q$, 'q_' || queue) USING queue
     LOOP
+        FETCH all_waiting INTO waiting;
+        EXIT WHEN NOT FOUND;
         IF mark IS NULL THEN
             log := pgwake._extent_of(queue);
             mark := greatest(clock_timestamp(), log.head_mark + interval '1 microsecond');
@@ -156,7 +146,7 @@ BEGIN
             END IF;
             CONTINUE WHEN cardinality(batch) + cardinality(repeats) < 1000 AND batch_bytes < 4000000;
         END IF;
-        moved := moved + pgwake._move_rows(queue, batch, repeats, log.head + moved, mark);
+        moved := moved + pgwake._move_batch(queue, batch, repeats, log.head + moved, mark);
         batch := '{}';
         repeats := '{}';
         batch_bytes := 0;
@@ -169,7 +159,8 @@ BEGIN
         END LOOP;
         EXIT WHEN more;
     END LOOP;
-    moved := moved + pgwake._move_rows(queue, batch, repeats, log.head + moved, mark);
+    CLOSE all_waiting;
+    moved := moved + pgwake._move_batch(queue, batch, repeats, log.head + moved, mark);
 
     IF first_write AND last_id IS NOT NULL AND last_id - 1000 > pgwake._scan_start(queue) THEN
         PERFORM pgwake._raise_scan_floor(queue, last_id, seen);
@@ -252,14 +243,17 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET lock_timeout = '100ms' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     log pgwake._extent;
+    all_waiting refcursor;
 BEGIN
     FOR queue IN SELECT * FROM pgwake._served_queues() LOOP
         BEGIN
             log := pgwake._extent_of(queue);
             head := pgwake._cursor(queue, log.epoch, log.head, log.head_mark);
             revision := log.revision;
-            EXECUTE format('SELECT EXISTS (SELECT FROM pgwake.%I WHERE msg_id >= (SELECT pgwake._scan_start($1)))', 'q_' || queue)
-            INTO waiting USING queue;
+            all_waiting := pgwake._open_waiting(queue);
+            MOVE all_waiting;
+            waiting := FOUND;
+            CLOSE all_waiting;
         EXCEPTION WHEN undefined_object OR undefined_table OR lock_not_available THEN
             -- One queue that is locked or being dropped must not hide the others.
             head := NULL;

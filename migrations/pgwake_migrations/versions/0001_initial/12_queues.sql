@@ -53,7 +53,7 @@ BEGIN
         COMMENT ON COLUMN pgwake.a_%1$s.xid IS 'The publishing transaction, by which a snapshot knows the events that it already reflects.';
         COMMENT ON TABLE pgwake.a_%1$s IS 'The log: events in the order that subscribers get them. Read it freely; leave changes to pgwake.sequence and pgwake.trim.';
     $ddl$, name);
-    PERFORM pgwake._generate_insert(), pgwake._grant_new_queue(name), pg_notify('pgwake.queues', '');
+    PERFORM pgwake._generate_functions(), pgwake._grant_new_queue(name), pg_notify('pgwake.queues', '');
     RETURN true;
 END $$;
 COMMENT ON FUNCTION pgwake.create_queue IS 'Creates a queue and returns true. If it exists, leaves it as it is and returns false.';
@@ -72,7 +72,7 @@ BEGIN
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', name)), pg_advisory_xact_lock(pgwake._lock_key('sequence', name));
     DELETE FROM pgwake.meta WHERE queue = name;
     EXECUTE format('DROP TABLE pgwake.q_%1$s, pgwake.a_%1$s; DROP SEQUENCE pgwake.lease_%1$s', name);
-    PERFORM pgwake._generate_insert(), pgwake._revoke_dropped_queue(name), pg_notify('pgwake.queues', ''), pg_notify('pgwake.a_' || name, '');
+    PERFORM pgwake._generate_functions(), pgwake._revoke_dropped_queue(name), pg_notify('pgwake.queues', ''), pg_notify('pgwake.a_' || name, '');
     PERFORM pgwake._post('queue_dropped', jsonb_build_object('queue', name));
     RETURN true;
 END $$;
