@@ -1,4 +1,4 @@
-"""Whether each q_<queue>'s trigger fires."""
+"""Whether each q_<queue>'s trigger fires, and each one on an attached pgmq queue."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +16,16 @@ LEFT JOIN pg_trigger AS t ON t.tgrelid = c.oid AND t.tgfoid IN (
     SELECT oid FROM pg_proc WHERE pronamespace = n.oid AND proname = '_wake')
 WHERE c.relkind = 'r' AND starts_with(c.relname, 'q_')
 ORDER BY 1
+"""
+
+_SILENT_ATTACHMENTS = """
+SELECT c.relname AS table, t.tgname AS name, t.tgenabled AS enabled
+FROM pg_trigger AS t
+JOIN pg_class AS c ON c.oid = t.tgrelid
+JOIN pg_proc AS p ON p.oid = t.tgfoid AND p.proname = '_publish_pgmq'
+JOIN pg_namespace AS n ON n.oid = p.pronamespace AND n.nspname = 'pgwake'
+WHERE t.tgenabled IN ('D', 'R')
+ORDER BY 1, 2
 """
 
 _THIS_SESSION = """
@@ -43,6 +53,7 @@ _STATES = {None: "is missing", "D": "is disabled", "R": "fires only for replicat
 def check_triggers(session: Session) -> Iterator[Finding]:
     triggers = session.rows(_TRIGGERS)
     findings = [_broken(trigger) for trigger in triggers if trigger.enabled in _STATES]
+    findings += map(_silent_attachment, session.rows(_SILENT_ATTACHMENTS))
     if any(trigger.enabled == "O" for trigger in triggers):  # "A" fires whatever the setting.
         for query, level in ((_THIS_SESSION, fail), (_OTHER_PUBLISHERS, warn)):
             findings += [
@@ -55,6 +66,15 @@ def check_triggers(session: Session) -> Iterator[Finding]:
             ]
     queues = counted(len({trigger.table for trigger in triggers}), "queue")
     yield from findings or [ok(f"they fire on {queues}")]
+
+
+def _silent_attachment(trigger: Any) -> Finding:
+    return fail(
+        f"the trigger on pgmq queue {quote(trigger.table.removeprefix('q_'))} "
+        f"{_STATES[trigger.enabled]}, so its messages are not published",
+        "As the table's owner, enable it:",
+        f"ALTER TABLE pgmq.{identifier(trigger.table)} ENABLE TRIGGER {identifier(trigger.name)};",
+    )
 
 
 def _broken(trigger: Any) -> Finding:

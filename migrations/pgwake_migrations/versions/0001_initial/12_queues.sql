@@ -69,6 +69,7 @@ BEGIN
     IF to_regclass('pgwake.q_' || name) IS NULL THEN
         RETURN false;
     END IF;
+    PERFORM pgwake._check_not_attached(name);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', name)), pg_advisory_xact_lock(pgwake._lock_key('sequence', name));
     DELETE FROM pgwake.meta WHERE queue = name;
     EXECUTE format('DROP TABLE pgwake.q_%1$s, pgwake.a_%1$s; DROP SEQUENCE pgwake.lease_%1$s', name);
