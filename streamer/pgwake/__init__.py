@@ -1,10 +1,21 @@
-"""Events from Postgres to the browser. Only the names listed here are public."""
+"""Events from Postgres to the browser.
+
+Only the names listed here are public, and those that the modules `alembic`, `django` and `testing`
+list.
+"""
 
 from pgwake.control import disconnect, report_status, send_message
 from pgwake.errors import Error, Resync, Unavailable
 from pgwake.event import Event
 from pgwake.publisher import Publisher, Receipt
-from pgwake.publishing import apublish, apublish_text, current_cursor, publish, publish_text
+from pgwake.publishing import (
+    acurrent_cursor,
+    apublish,
+    apublish_text,
+    current_cursor,
+    publish,
+    publish_text,
+)
 from pgwake.subscribing import subscribe
 from pgwake.tokens import token
 
@@ -15,6 +26,7 @@ __all__ = [
     "Receipt",
     "Resync",
     "Unavailable",
+    "acurrent_cursor",
     "apublish",
     "apublish_text",
     "current_cursor",

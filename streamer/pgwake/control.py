@@ -5,8 +5,8 @@ from typing import Any
 from uuid import UUID
 
 from pgwake.drafts import json_text, storable
+from pgwake.drivers import call
 from pgwake.errors import Error, quote
-from pgwake.publishing import call
 
 DRAIN_SECONDS = 10.0
 

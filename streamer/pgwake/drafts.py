@@ -1,11 +1,11 @@
 """An event on its way to the database, which checks its names and limits."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple, TypedDict
 
+from pgwake import json_forms
 from pgwake.errors import Error, quote
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -20,7 +20,7 @@ class Options(TypedDict, total=False):
     idempotency_ttl: timedelta | float | None  # Seconds. By default, 5 minutes.
     visible_to: Iterable[str] | None  # None: everyone. Empty: nobody.
     exclude: str | None
-    info: Mapping[str, Any] | None
+    info: object  # A dict, or anything else that is written as a JSON object.
     transient: bool
     final: bool
 
@@ -101,17 +101,4 @@ def _audience(names: object) -> list[object]:
 
 
 def json_text(what: str, value: object) -> str:
-    try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise Error(
-            f"the {what} cannot be written as JSON: {error}. "
-            "Use dicts, lists, strings, finite numbers, booleans and None."
-        ) from None
-    return storable(what, text)
-
-
-def _plain(value: object) -> dict[Any, Any]:
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"it holds an object of type {type(value).__name__}")
+    return storable(what, json_forms.dumps(what, value))

@@ -2,6 +2,7 @@
 
 import json
 import traceback
+from typing import NamedTuple
 
 
 class Error(Exception):
@@ -70,18 +71,35 @@ _BAD_VALUES = {
 }
 
 
+class Diagnosis(NamedTuple):
+    state: str | None
+    message: str | None
+    detail: str | None
+    hint: str | None
+
+
+def diagnose(error: BaseException | None) -> Diagnosis:
+    """What PostgreSQL said, if anything. SQLAlchemy and Django raise from the driver's error."""
+    while error is not None:
+        if diag := getattr(error, "diag", None):  # psycopg and psycopg2
+            return Diagnosis(
+                diag.sqlstate, diag.message_primary, diag.message_detail, diag.message_hint
+            )
+        if type(error).__module__.startswith("asyncpg."):
+            names = ("sqlstate", "message", "detail", "hint")
+            return Diagnosis(*(getattr(error, name, None) for name in names))
+        error = error.__cause__
+    return Diagnosis(None, None, None, None)
+
+
 def refusal(error: BaseException) -> Error | None:
     """The Error for a database exception caused by what was sent; None for any other."""
-    cause = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's exception.
-    diagnosis = getattr(cause, "diag", None)
-    if diagnosis is None:
-        return None
-    state, message = diagnosis.sqlstate, diagnosis.message_primary
+    state, message, detail, hint = diagnose(error)
     if state == "3F000":
         return Unusable(NOT_MIGRATED)
     if state in _REFUSALS:
-        return _REFUSALS[state](f"{message}. {diagnosis.message_hint or ''}".strip())
+        return _REFUSALS[state](f"{message}. {hint or ''}".strip())
     if state in _BAD_VALUES:
-        detail = f" ({diagnosis.message_detail.rstrip('.')})" if diagnosis.message_detail else ""
+        detail = f" ({detail.rstrip('.')})" if detail else ""
         return Error(f"{message}{detail}. {_BAD_VALUES[state]}")
     return None

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import psycopg
 from psycopg import sql
 
-from pgwake import frames, queries
+from pgwake import frames, json_forms, queries
 from pgwake.audience import Claims, Viewer
 from pgwake.cursor import SNAPSHOT_ID, Cursor
 from pgwake.database import Connection, fetch_row
@@ -182,7 +182,7 @@ class _Taking:
                 yield from cursor.execute(query, (patterns, json.dumps(claims, default=str)))
         else:
             for stream, event, data in source(self._conn, patterns, claims):
-                yield stream, event, json.dumps(data, ensure_ascii=False, allow_nan=False)
+                yield stream, event, json_forms.dumps("data", data)
             if self._conn.info.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
                 raise Error("its callback ended the transaction, or hid a failure in it.")
 

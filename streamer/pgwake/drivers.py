@@ -1,0 +1,133 @@
+"""Running one query on the caller's connection, be it psycopg's, SQLAlchemy's or Django's.
+
+Libraries are told apart by module name, so that nobody pays for importing one they do not use.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg.rows import tuple_row
+
+from pgwake.errors import Error, refusal
+
+_IDLE = psycopg.pq.TransactionStatus.IDLE
+
+
+def call(conn: Any, query: str, params: dict[str, Any]) -> Any:
+    """The query's one value, in the transaction of the caller's connection."""
+    if isinstance(conn, psycopg.Connection):
+        # A cursor of our own: the connection's may take other placeholders or return dicts.
+        with _refusals(), psycopg.Cursor(conn, row_factory=tuple_row) as cursor:
+            return cursor.execute(query, params).fetchall()[0][0]
+    if _is_django(conn):
+        return _call_django(conn, query, params)
+    if _sqlalchemy_kind(conn) != "sync":
+        raise _wrong_connection(conn, "a Connection or Session", "use apublish")
+    # An event follows the rows it describes only if they are written first.
+    if getattr(conn, "autoflush", False):
+        conn.flush()
+    with _refusals():
+        return conn.scalar(_statement(query), params)
+
+
+async def acall(conn: Any, query: str, params: dict[str, Any]) -> Any:
+    if isinstance(conn, psycopg.AsyncConnection):
+        with _refusals():
+            async with psycopg.AsyncCursor(conn, row_factory=tuple_row) as cursor:
+                await cursor.execute(query, params)
+                return (await cursor.fetchall())[0][0]
+    if _is_django(conn):
+        return await _acall_django(conn.alias, query, params)
+    if _sqlalchemy_kind(conn) != "async":
+        raise _wrong_connection(conn, "an AsyncConnection or AsyncSession", "use publish")
+    if getattr(conn, "autoflush", False):
+        await conn.flush()
+    with _refusals():
+        return await conn.scalar(_statement(query), params)
+
+
+def query_would_begin(conn: Any) -> bool:
+    """Whether a query would open a transaction, and leave it open."""
+    if isinstance(conn, psycopg.BaseConnection):
+        return not conn.autocommit and conn.info.transaction_status == _IDLE
+    if _sqlalchemy_kind(conn) is None:
+        return False
+    current = conn() if callable(conn) else conn  # A scoped session stands for another.
+    return not current.in_transaction()
+
+
+def check_django_vendor(conn: Any) -> None:
+    if conn.vendor != "postgresql":
+        raise Error(
+            f'Django\'s database "{conn.alias}" is {conn.display_name}, and pgwake needs '
+            'PostgreSQL. Use one whose ENGINE is "django.db.backends.postgresql".'
+        )
+
+
+def _call_django(conn: Any, query: str, params: dict[str, Any]) -> Any:
+    from django.db import DatabaseError
+
+    check_django_vendor(conn)
+    with _refusals(), conn.cursor() as cursor:
+        try:
+            cursor.execute(query, params)
+        except DatabaseError:
+            # As a failed save does. If the error were caught inside the block, Django would take
+            # the aborted transaction for committed, and run its on_commit callbacks.
+            if conn.in_atomic_block:
+                conn.set_rollback(True)
+            raise
+        return cursor.fetchone()[0]
+
+
+async def _acall_django(alias: str, query: str, params: dict[str, Any]) -> Any:
+    """On the connection that the ORM's async methods use, which belongs to another thread."""
+    from asgiref.sync import sync_to_async
+    from django.db import connections
+
+    return await sync_to_async(lambda: _call_django(connections[alias], query, params))()
+
+
+def _is_django(conn: object) -> bool:
+    # django.db.connection is a proxy, of the same class as django.core.cache.cache.
+    return _comes_from(conn, "django.") and hasattr(conn, "vendor")
+
+
+def _sqlalchemy_kind(conn: object) -> str | None:
+    """Whether this is a "sync" or an "async" SQLAlchemy connection or session."""
+    if not hasattr(conn, "scalar") or not _comes_from(conn, "sqlalchemy."):
+        return None
+    return "async" if _comes_from(conn, "sqlalchemy.ext.asyncio") else "sync"
+
+
+def _comes_from(conn: object, package: str) -> bool:
+    return any(kind.__module__.startswith(package) for kind in type(conn).__mro__)
+
+
+@lru_cache
+def _statement(query: str) -> Any:
+    import sqlalchemy
+
+    return sqlalchemy.text(re.sub(r"%\((\w+)\)s", r":\1", query))
+
+
+def _wrong_connection(conn: object, wanted: str, otherwise: str) -> Error:
+    return Error(
+        f"cannot use {type(conn).__name__} here. Pass {wanted} of psycopg or SQLAlchemy, "
+        f"or django.db.connection; for the other kind, {otherwise}."
+    )
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Explain what the schema refused. Other failures stay the driver's, for callers who retry."""
+    try:
+        yield
+    except Exception as error:
+        if refused := refusal(error):
+            raise refused from None
+        raise

@@ -1,0 +1,105 @@
+"""Python values as JSON: the same forms by every route.
+
+An error names types and never values, because a snapshot's is logged.
+"""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+from pgwake.errors import Error, raised
+
+_AS_THEY_ARE = frozenset([str, int, bool, type(None)])
+_NOT_FINITE = "it holds a NaN or an infinity. Pass None or a string in its place"
+
+
+class _Unwritable(Exception):
+    """The cause, and the fix."""
+
+
+def dumps(what: str, value: object) -> str:
+    try:
+        return json.dumps(_plain(value), ensure_ascii=False)
+    except _Unwritable as error:
+        raise Error(f"the {what} cannot be written as JSON: {error}.") from error.__cause__
+    except RecursionError:
+        problem = "it contains itself, or is nested too deep. Flatten it"
+    except (TypeError, ValueError) as error:
+        problem = f"{error}. Convert that value to a string first"
+    raise Error(f"the {what} cannot be written as JSON: {problem}.")
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in _AS_THEY_ARE:
+        return value
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise _Unwritable(_NOT_FINITE)
+        return value
+    # Before mappings and dataclasses, which a model may also be: it may hide some of its fields.
+    if hasattr(type(value), "__pydantic_serializer__"):
+        return _plain(_dump_model(value))
+    if isinstance(value, Mapping):
+        return _object(value)
+    if dataclasses.is_dataclass(type(value)):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return value if isinstance(value, str | int) else _string(value)
+
+
+def _object(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    plain = {key if type(key) is str else _key(key): _plain(item) for key, item in mapping.items()}
+    if len(plain) < len(mapping):
+        raise _Unwritable('two keys become the same string, as 1 and "1" do. Rename one')
+    return plain
+
+
+def _key(key: object) -> str:
+    plain = _plain(key)
+    if isinstance(plain, list | dict):
+        raise _Unwritable(f"it has a key of type {type(key).__name__}. Use a string")
+    return plain if isinstance(plain, str) else json.dumps(plain)
+
+
+def _string(value: object) -> str:
+    if isinstance(value, Decimal) and not value.is_finite():
+        raise _Unwritable(_NOT_FINITE)
+    if isinstance(value, Decimal | UUID) or _is_lazy_string(value):
+        return str(value)
+    # pandas' NaT is a datetime, and equals nothing.
+    if isinstance(value, date | time | timedelta) and value == value:
+        from pydantic_core import to_jsonable_python  # So that a model's fields look the same.
+
+        return str(to_jsonable_python(value))
+    raise _Unwritable(
+        f"it holds an object of type {type(value).__name__}. "
+        "Convert that to a dict, a list, a string or a number first"
+    )
+
+
+def _is_lazy_string(value: object) -> bool:
+    functional = sys.modules.get("django.utils.functional")
+    return functional is not None and isinstance(value, functional.Promise)
+
+
+def _dump_model(model: Any) -> Any:
+    """As FastAPI would answer with it."""
+    try:
+        if dataclasses.is_dataclass(type(model)):
+            return model.__pydantic_serializer__.to_python(model, mode="json", by_alias=True)
+        return model.model_dump(mode="json", by_alias=True)
+    except (TypeError, ValueError) as error:
+        raise _Unwritable(
+            f"dumping its {type(model).__name__} {raised(error)}. "
+            "Give each of that model's fields a serializer for JSON"
+        ) from error
