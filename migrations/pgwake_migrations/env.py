@@ -2,8 +2,7 @@
 
 from alembic import context
 
-# The bytes of "pgwake": whoever migrates second waits here, and then finds nothing to do.
-MIGRATION_LOCK = 0x706777616B65
+from pgwake_migrations import PREPARE
 
 context.configure(
     connection=context.config.attributes.get("connection"),
@@ -13,10 +12,5 @@ context.configure(
     version_table_schema="pgwake",
 )
 with context.begin_transaction():
-    context.execute(f"DO $$ BEGIN PERFORM pg_advisory_xact_lock({MIGRATION_LOCK}); END $$")
-    # CREATE SCHEMA IF NOT EXISTS would need the CREATE privilege even when the schema exists.
-    context.execute(
-        "DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'pgwake')"
-        " THEN CREATE SCHEMA pgwake; END IF; END $$"
-    )
+    context.execute(PREPARE.read_text(encoding="utf-8").rstrip().removesuffix(";"))
     context.run_migrations()
