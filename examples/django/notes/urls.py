@@ -1,0 +1,8 @@
+from django.urls import path
+
+from . import views
+
+urlpatterns = [
+    path("", views.board),
+    path("notes", views.add_note, name="add_note"),
+]
