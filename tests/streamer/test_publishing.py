@@ -3,6 +3,7 @@ from datetime import timedelta
 from types import MappingProxyType
 
 import psycopg
+import psycopg2
 import pytest
 import sqlalchemy
 from psycopg.rows import dict_row
@@ -20,7 +21,9 @@ def engine(dsn):
     engine.dispose()
 
 
-@pytest.fixture(params=["psycopg", "psycopg with other cursors", "connection", "session", "scoped"])
+@pytest.fixture(
+    params=["psycopg", "psycopg with other cursors", "connection", "session", "scoped", "psycopg2"]
+)
 def conn(request, dsn, engine):
     conn = {
         "psycopg": lambda: psycopg.connect(dsn),
@@ -30,6 +33,11 @@ def conn(request, dsn, engine):
         "connection": engine.connect,
         "session": lambda: orm.Session(engine),
         "scoped": lambda: orm.scoped_session(orm.sessionmaker(engine)),
+        "psycopg2": lambda: sqlalchemy.create_engine(
+            "postgresql+psycopg2://",
+            creator=lambda: psycopg2.connect(dsn),
+            poolclass=sqlalchemy.NullPool,
+        ).connect(),
     }[request.param]()
     yield conn
     conn.close()
