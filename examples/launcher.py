@@ -20,7 +20,6 @@ from psycopg.conninfo import make_conninfo
 from pgwake import Error
 from pgwake.database import connect, conninfo, explained
 from pgwake_cli.target import database
-from pgwake_web.server import bind
 
 HOST = "127.0.0.1"
 
@@ -96,8 +95,12 @@ def launch(folder: Path) -> Iterator[Example]:
 
 
 def free_port(wanted: int = 0) -> int:
-    with bind(HOST, wanted) as listener:
-        return int(listener.getsockname()[1])
+    try:
+        with socket.create_server((HOST, wanted)) as listener:
+            return int(listener.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0].rstrip(".")
+        raise Error(f"cannot listen on port {wanted}: {reason}. Pass another --port.") from None
 
 
 def _own_database(private_dsn: str, name: str) -> str:

@@ -105,4 +105,4 @@ def test_a_port_in_use_is_explained():
         with example("django", f"--port={port}") as command:
             assert command.exit_status() == 1
             (line,) = command.output.splitlines()
-    assert f"port {port} is already in use" in line
+    assert f"port {port}: Address already in use. Pass another --port." in line
