@@ -17,7 +17,7 @@ from uuid import UUID
 from pgwake.errors import Error, raised
 
 _AS_THEY_ARE = frozenset([str, int, bool, type(None)])
-_NOT_FINITE = "it holds a NaN or an infinity. Pass None or a string in its place"
+_NOT_FINITE = "it holds a NaN or an infinity. Pass a finite number, None or a string"
 
 
 class _Unwritable(Exception):

@@ -1,12 +1,10 @@
 """Tokens: what their claims may hold, and signing one with a shared secret."""
 
-import json
 import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from pgwake import json_forms
 from pgwake.errors import Error, quote
 from pgwake.patterns import Pattern
 
@@ -23,7 +21,7 @@ def token(
     subscribe: Sequence[str] | None = None,
     publish: Sequence[str] | None = None,
     groups: Sequence[str] | None = None,
-    info: object = None,
+    info: Mapping[str, Any] | None = None,
     admin: bool = False,
     expires_in: float | timedelta | None = 3600,
     audience: str | None = None,
@@ -41,7 +39,7 @@ def token(
         "subscribe": subscribe,
         "publish": publish,
         "groups": groups,
-        "info": json.loads(json_forms.dumps("info", info)),
+        "info": info,
         "admin": admin or None,
         "aud": audience,
         "iss": issuer,

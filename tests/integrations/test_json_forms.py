@@ -9,7 +9,6 @@ from types import MappingProxyType
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-import jwt
 import psycopg
 import pydantic
 import pytest
@@ -104,9 +103,6 @@ def test_every_route_writes_the_same_forms(dsn, db, start_server):
     headers = {"tags": {"id": ID}, "info": {"all": WRITTEN}}
     assert sql.column(db, "SELECT headers FROM pgwake.a_default") == [headers] * 3
 
-    token = pgwake.token("s" * 32, info={"all": VALUES})
-    assert jwt.decode(token, "s" * 32, ["HS256"])["info"] == {"all": WRITTEN}
-
     server = start_server("mounted", snapshots={"all": f"{__name__}:snapshot"})
     stream = server.open("a", snapshot="all")
     assert [stream.next().event, stream.data(1)] == ["pgwake.snapshot", [WRITTEN]]
@@ -116,7 +112,7 @@ def test_what_has_no_form_is_refused_with_the_fix(db):
     loop = []
     loop.append(loop)
     for value, cause in [
-        ({"a": [float("inf")]}, "NaN or an infinity. Pass None"),
+        ({"a": [float("inf")]}, "NaN or an infinity. Pass a finite"),
         (Decimal("NaN"), "NaN or an infinity"),
         ({float("nan"): 1}, "NaN or an infinity"),
         (b"secret", "type bytes. Convert"),
