@@ -1,0 +1,98 @@
+# frozen_string_literal: true
+
+require "logger" # Active Support before 7.1 uses it without asking for it.
+require "active_record"
+require "active_support/json"
+require "active_support/core_ext/object/json"
+
+# Events from Active Record transactions to the browser. The manual is docs/rails.md.
+module Pgwake
+  # pgwake refused something. The message names the cause and the fix.
+  class Error < StandardError; end
+
+  class << self
+    # The server's address as browsers see it, the secret that it shares, and the name of the class
+    # whose database has the schema.
+    attr_writer :url, :secret, :record_class_name
+
+    def url
+      url = (@url || ENV["PGWAKE_URL"]).to_s
+      return url.chomp("/") unless url.empty?
+
+      raise Error, "the pgwake server's address is unknown. Set PGWAKE_URL, or Pgwake.url in an initializer."
+    end
+
+    # Publishes +data+ as JSON when the current transaction commits. Returns the msg_id.
+    def publish(stream, data = Publishing::NO_DATA, via: nil, **options)
+      Publishing.json(Database.of(via), stream, data, options)
+    end
+
+    # Publishes +text+ as it is when the current transaction commits. Returns the msg_id.
+    def publish_text(stream, text, via: nil, **options)
+      Publishing.text(Database.of(via), stream, text, options)
+    end
+
+    # Publishes each element of +list+ as JSON, in order. Returns the msg_ids.
+    def publish_batch(stream, list, via: nil, **options)
+      Publishing.batch(Database.of(via), stream, list, options)
+    end
+
+    # A cursor at the head of the patterns' queues. Read it before the data that a page shows.
+    def current_cursor(*patterns, via: nil)
+      cursor = Database.of(via).cursor(patterns.flatten)
+      # What was cached before the cursor may lack changes that the cursor is already past.
+      ActiveRecord::Base.clear_query_caches_for_current_thread
+      cursor
+    end
+
+    # An HS256 token. With <tt>expires_in: nil</tt> it never expires. Other keywords become claims.
+    def token(expires_in: 3600, **claims)
+      Token.sign(@secret || ENV["PGWAKE_SECRET"], claims, expires_in)
+    end
+
+    # The stream in the queue "turbo" that these records, strings, symbols and integers name.
+    def turbo_stream_name(*streamables)
+      StreamName.of(streamables)
+    end
+
+    # Publishes one Turbo Stream action when the current transaction commits. Returns the msg_id.
+    def broadcast_to(*streamables, action:, via: nil, **options)
+      stream = turbo_stream_name(streamables)
+      html = TurboAction.html(action, **options.slice(*TurboAction::OPTIONS))
+      publish_text(stream, html, via: via, **options.except(*TurboAction::OPTIONS))
+    end
+
+    private
+
+    def record_class
+      return @record_class_name.to_s.constantize if @record_class_name
+
+      "ApplicationRecord".safe_constantize || ActiveRecord::Base
+    end
+  end
+end
+
+%w[
+  version text database publishing token stream_name turbo_action changes broadcasts
+  page_cursor shared_html view_helper schema migration_methods schema_dumps
+].each { |file| require_relative "pgwake/#{file}" }
+
+module Pgwake
+  autoload :TestHelper, File.expand_path("pgwake/test_helper", __dir__)
+
+  private_constant :Text, :Database, :Publishing, :Token, :StreamName, :TurboAction, :Changes, :Broadcasts,
+                   :PageCursor, :SharedHtml, :ViewHelper, :Schema, :MigrationMethods, :SchemaDumps
+
+  ActiveSupport.on_load(:active_record) do
+    include Broadcasts
+    ActiveRecord::Migration.include(MigrationMethods)
+    SchemaDumps.hook
+  end
+
+  ActiveSupport.on_load(:action_controller_base) { include PageCursor }
+
+  ActiveSupport.on_load(:action_view) do
+    include ViewHelper
+    SharedHtml.hook
+  end
+end

@@ -1,0 +1,1 @@
+test: <%= DATABASES.to_json %>
