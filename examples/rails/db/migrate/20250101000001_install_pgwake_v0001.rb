@@ -1,0 +1,10 @@
+class InstallPgwakeV0001 < ActiveRecord::Migration[6.1]
+  def up
+    install_pgwake version: "0001"
+    create_pgwake_queue "turbo"
+  end
+
+  def down
+    say "The schema pgwake stays. To remove it and every event: DROP SCHEMA pgwake CASCADE"
+  end
+end
