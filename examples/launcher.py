@@ -5,6 +5,7 @@ None of this belongs in an app of your own.
 
 import argparse
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -22,28 +23,40 @@ from pgwake.database import connect, conninfo, explained
 from pgwake_cli.target import database
 
 HOST = "127.0.0.1"
+_NOT_INHERITED = ("DATABASE_URL", "PGWAKE_")
+_MODULES = ("alembic", "django", "pgwake_cli", "uvicorn")
 
 
 class Example:
-    """Runs Python modules in the example's folder, with PGWAKE_DSN and `env` set."""
+    """Runs programs in the example's folder, with `env` set."""
 
     def __init__(self, folder: Path, dsn: str, port: int, stack: ExitStack) -> None:
         self.port = port
-        self.env = {"PGWAKE_DSN": dsn}
+        self._events_port = _free_port()
+        self.env = {
+            "PGWAKE_DSN": dsn,
+            "PGWAKE_SECRET": secrets.token_hex(32),
+            "PGWAKE_URL": f"http://{HOST}:{self._events_port}",
+        }
         self._folder = folder
         self._stack = stack
         self._servers: dict[str, subprocess.Popen[bytes]] = {}
 
-    def run(self, module: str, *arguments: str) -> None:
-        if self._spawn(module, arguments).wait() != 0:
-            raise Error(f"{module} failed. Its output is above.")
+    def run(self, program: str, *arguments: str) -> None:
+        if self._spawn(program, arguments).wait() != 0:
+            raise Error(f"{program} failed. Its output is above.")
 
-    def start(self, module: str, *arguments: str) -> None:
-        self._servers[module] = self._spawn(module, arguments)
+    def start(self, program: str, *arguments: str) -> None:
+        self._servers[program] = self._spawn(program, arguments)
 
-    def serve(self, *other_ports: int) -> None:
-        """Print the page's URL once every port answers, and go on until Ctrl-C."""
-        while not all(map(_answers, (self.port, *other_ports))):
+    def serve(self, beside_pgwake: bool = False) -> None:
+        """Print the page's URL once all answers, and go on until Ctrl-C."""
+        ports = [self.port]
+        if beside_pgwake:
+            ports.append(self._events_port)
+            origins = [f"--cors-origin=http://{host}:{self.port}" for host in (HOST, "localhost")]
+            self.start("pgwake_cli", "serve", f"--host={HOST}", f"--port={ports[1]}", *origins)
+        while not all(map(_answers, ports)):
             self._pause()
         print(f"\nOpen http://{HOST}:{self.port}/ in two windows. Ctrl-C stops it.\n", flush=True)
         while True:
@@ -51,37 +64,42 @@ class Example:
 
     def _pause(self) -> None:
         time.sleep(0.1)
-        for module, process in self._servers.items():
+        for program, process in self._servers.items():
             if process.poll() is not None:
-                raise Error(f"{module} has stopped. Its output is above.")
+                raise Error(f"{program} has stopped. Its output is above.")
 
-    def _spawn(self, module: str, arguments: tuple[str, ...]) -> subprocess.Popen[bytes]:
-        process = subprocess.Popen(
-            [sys.executable, "-m", module, *arguments],
-            cwd=self._folder,
-            env=os.environ | self.env,
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,  # Ctrl-C reaches only this process, which stops the others.
-        )
+    def _spawn(self, program: str, arguments: tuple[str, ...]) -> subprocess.Popen[bytes]:
+        # Rails would prefer DATABASE_URL, which may well be the database of a real app.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+        try:
+            process = subprocess.Popen(
+                [*([sys.executable, "-m"] if program in _MODULES else []), program, *arguments],
+                cwd=self._folder,
+                env=inherited | self.env,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-C reaches only this process, which stops the others.
+            )
+        except FileNotFoundError:
+            raise Error(f'{program} is missing. Run "make example-{self._folder.name}".') from None
         self._stack.callback(_stop, process)
         return process
 
 
 @contextmanager
-def launch(folder: Path) -> Iterator[Example]:
+def launch(folder: Path, default_port: int = 8000) -> Iterator[Example]:
     parser = argparse.ArgumentParser(description=f"Run the {folder.name} example.")
     parser.add_argument(
         "--dsn",
         default=os.environ.get("PGWAKE_DSN"),
         help="a database to create its tables in (default: PGWAKE_DSN, else a private PostgreSQL)",
     )
-    parser.add_argument("--port", type=int, default=8000, help="the page's; 0 picks a free one")
+    parser.add_argument("--port", type=int, default=default_port, help="the page's; 0: any")
     options = parser.parse_args()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
         with ExitStack() as stack:
-            port = free_port(options.port)
+            port = _free_port(options.port)
             dsn = stack.enter_context(database(options.dsn))
             if options.dsn:
                 connect(dsn).close()  # For a short message, in place of a framework's traceback.
@@ -94,7 +112,7 @@ def launch(folder: Path) -> Iterator[Example]:
         sys.exit(f"{folder.name} example: {error}")
 
 
-def free_port(wanted: int = 0) -> int:
+def _free_port(wanted: int = 0) -> int:
     try:
         with socket.create_server((HOST, wanted)) as listener:
             return int(listener.getsockname()[1])
@@ -108,8 +126,7 @@ def _own_database(private_dsn: str, name: str) -> str:
     with explained(), connect(private_dsn) as conn:
         if not conn.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
             conn.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
-    # The private role is named pgwake, so by default its tables would go into that schema.
-    return make_conninfo(private_dsn, dbname=name, options="-c search_path=public")
+    return make_conninfo(private_dsn, dbname=name)
 
 
 def _answers(port: int) -> bool:

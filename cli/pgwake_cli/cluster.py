@@ -85,6 +85,8 @@ class Cluster:
             *("-D", "{home}/data", "-p", str(self._port)),
             *("-c", f"listen_addresses={'127.0.0.1' if self._takes_tcp else ''}"),
             *("-c", f'unix_socket_directories="{sockets}"'),
+            # The default has the role's name first, which would put users' tables in our schema.
+            *("-c", "search_path=public"),
         )
         deadline = time.monotonic() + _PATIENCE
         while (state := self._ping()) != pq.Ping.OK:

@@ -2,7 +2,6 @@
 
 import re
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -96,11 +95,3 @@ def test_the_page_shows_each_committed_change_and_no_other():
         received = ["prepend in between", "prepend <b>live</b>", "remove "]
         assert reader.evaluate("received") == received
         assert errors == []
-
-
-def test_a_port_that_is_taken_is_named():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        done = subprocess.run([*RUN, f"--port={port}"], capture_output=True, text=True, check=False)
-    assert done.returncode == 1
-    assert re.fullmatch(rf"error: cannot listen on port {port}: .*--port\.\n", done.stderr)

@@ -151,7 +151,8 @@ def test_it_goes_on_from_pgwake_migrate_and_upgrades_with_the_gem(app, dsn, db):
         rake "db:rollback"
         rake "db:migrate"
         """
-    (lock,) = re.findall(r"pg_advisory_xact_lock\((\d+)\)", upgrade_sql())
+    (digits,) = re.findall(r"pg_advisory_xact_lock\(x'(\w+)'", upgrade_sql())
+    lock = int(digits, 16)
     with ThreadPoolExecutor(1) as pool, psycopg.connect(dsn) as rival:
         rival.execute(f"SELECT pg_advisory_xact_lock({lock})")
         running = pool.submit(app.ruby, script, dsn, INSTALLED=installed)
