@@ -28,10 +28,10 @@ def on_a_terminal(*arguments):
 
 def test_from_an_empty_database_to_an_event(run, empty_dsn):
     env = {"PGWAKE_DSN": empty_dsn}
-    run("migrate", **env)
+    run("migrate", cold=True, **env)
     assert "Created" in run("queue", "create", "orders", "--retention", "1 week", **env).stdout
     assert "unchanged" in run("queue", "create", "orders", **env).stdout
-    run("publish", "orders:1", '{"id": 1}', "--event", "paid", **env)
+    run("publish", "orders:1", '{"id": 1}', "--event", "paid", cold=True, **env)
     run("publish", "orders:2", '"\u009b2J"', **env)
     default, orders = json_lines(run("queue", "list", **env).stdout)
     assert (default["queue"], orders["waiting"], orders["retention"]) == ("default", 2, 604800)

@@ -31,7 +31,7 @@ def test_history(run, dsn, db):
 def test_token(run, fails):
     options = ["--sub=7", "--subscribe=a", "--subscribe=b:*", "--publish=a", "--group=staff"]
     options += ['--info={"name": "Ada"}', "--admin", "--expires-in=60", "--audience=live"]
-    signed = run("token", *options, PGWAKE_SECRET=SECRET).stdout.strip()
+    signed = run("token", *options, cold=True, PGWAKE_SECRET=SECRET).stdout.strip()
     claims = jwt.decode(signed, SECRET, ["HS256"], audience="live")
     assert claims.pop("exp") - int(claims.pop("iat")) == 60
     assert claims == {

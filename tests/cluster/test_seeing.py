@@ -11,6 +11,7 @@ import pgwake
 from pgwake_web.logs import RotatedFile, TextLine
 from tests.schema.roles import login_role
 from tests.support import sql
+from tests.support.commands import run_pgwake
 from tests.support.servers import PGWAKE, clean_environment, free_port
 from tests.support.sse import Stream
 from tests.support.tokens import SECRET, token
@@ -115,8 +116,7 @@ def test_the_views_show_a_role_only_its_own_queues(start, superuser_dsn, db):
 
 def test_the_commands_list_and_stop_servers(start, dsn):
     def run(*arguments, status=0):
-        command = [*PGWAKE, "server", *arguments, "--dsn", dsn]
-        done = subprocess.run(command, capture_output=True, text=True, env=clean_environment())
+        done = run_pgwake("server", *arguments, "--dsn", dsn)
         assert done.returncode == status, done.stderr
         return done
 
@@ -170,9 +170,7 @@ def test_wrong_settings_are_refused_with_the_fix(dsn, tmp_path):
         ("--idle-exit=0", "positive"),
         ("--server-name=*", "printable"),
     ]:
-        command = [*PGWAKE, "serve", "--dsn", dsn, option]
-        env = clean_environment(COLUMNS=500)
-        done = subprocess.run(command, capture_output=True, text=True, env=env)
+        done = run_pgwake("serve", "--dsn", dsn, option, COLUMNS=500)
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
 
 

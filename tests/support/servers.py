@@ -34,6 +34,16 @@ _NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 _ZYGOTE = Zygote(clean_environment())
 
 
+def start_module(arguments, env, stdin, stdout, stderr, cold=False):
+    """`python -m`, forked with its imports done unless `cold` asks for a new interpreter."""
+    if cold or not _ZYGOTE.can_fork(env):
+        command = [sys.executable, "-m", *arguments]
+        return subprocess.Popen(
+            command, stdin=stdin, stdout=stdout, stderr=stderr, env=env, cwd=CHECKOUT
+        )
+    return _ZYGOTE.fork(arguments, env, [file.fileno() for file in (stdin, stdout, stderr)])
+
+
 def find_daemon(name):
     """Debian puts these in /usr/sbin, which is on root's PATH only."""
     path = shutil.which(name) or shutil.which(f"/usr/sbin/{name}")
@@ -77,23 +87,15 @@ class Server:
             command = ["uvicorn", "tests.support.mounted_app:app", "--port=0"]
             command += [] if settings.pop("access_log", False) else ["--no-access-log"]
             env["MOUNTED_SETTINGS"] = json.dumps(settings, default=str)
-        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self._log = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
         self._streams = []
         # A connection for each request, so that none lingers in the server's counts.
         no_reuse = httpx.Limits(max_keepalive_connections=0)
         # It speaks no TLS, and loading the certificates would cost more than the fork.
         self.client = httpx.Client(timeout=20, trust_env=False, limits=no_reuse, verify=_NO_ROOTS)
         env = clean_environment(**env)
-        if cold or not _ZYGOTE.can_fork(env):
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", *command],
-                stdout=self._log,
-                stderr=self._log,
-                env=env,
-                cwd=CHECKOUT,
-            )
-        else:
-            self.process = _ZYGOTE.fork(command, env, self._log.name)
+        with Path(os.devnull).open("rb") as nothing:
+            self.process = start_module(command, env, nothing, self._log, self._log, cold)
         self.port = int(wait_for(self._announced_port, timeout=60))
 
     def _announced_port(self):

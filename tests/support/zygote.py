@@ -1,7 +1,7 @@
-"""`python -m MODULE` without the wait for imports, which are most of a server's start.
+"""`python -m MODULE` without the wait for imports, which are most of a command's start.
 
-One process, the zygote, imports what servers need and starts no thread. Each start is a fork of it
-that takes its own arguments, environment and output, runs the module, and exits as Python does.
+One process, the zygote, imports what commands need and starts no thread. Each start is a fork of it
+that takes its own arguments, environment and files, runs the module, and exits as Python does.
 """
 
 import atexit
@@ -17,6 +17,7 @@ import tempfile
 import threading
 import time
 from multiprocessing.connection import Connection, Pipe
+from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
@@ -26,6 +27,7 @@ _IMPORTS = (
     "fastapi.middleware.gzip",
     "pgwake_cli.main",
     "pgwake_web.server",
+    "typer.rich_utils",
     "uvicorn.lifespan.on",
     "uvicorn.loops.auto",
     "uvicorn.loops.uvloop",
@@ -84,17 +86,19 @@ class Zygote:
             if name.startswith(_READ_AT_START)
         )
 
-    def fork(self, arguments, env, log_path):
-        """Like `python -m *arguments`, in the checkout, with its output appended to the log."""
-        return Fork(self, arguments, self.ask("fork", (arguments, env, log_path)))
+    def fork(self, arguments, env, descriptors):
+        """Like `python -m *arguments`, in the checkout, with these as its 0, 1 and 2."""
+        return Fork(self, arguments, self.ask("fork", (arguments, env), descriptors))
 
-    def ask(self, verb, argument):
+    def ask(self, verb, argument, descriptors=()):
         with self._lock:
             if self._pipe is None:
                 self._start()
             number, answered = next(self._numbers), None
             try:
                 self._pipe.send((number, verb, argument))
+                for descriptor in descriptors:
+                    send_handle(self._pipe, descriptor, None)
                 while answered != number:  # A test that timed out may have left an answer.
                     answered, answer = self._pipe.recv()
             except (EOFError, ConnectionError):
@@ -127,8 +131,11 @@ def _answer_until_forked(pipe):
             number, verb, argument = pipe.recv()
             if verb == "fork":
                 assert threading.active_count() == 1, "an import has started a thread"
+                descriptors = [recv_handle(pipe) for _ in range(3)]
                 if (answer := os.fork()) == 0:
-                    return argument
+                    return *argument, descriptors
+                for descriptor in descriptors:
+                    os.close(descriptor)
                 statuses[answer] = None
             else:
                 if statuses[argument] is None and (ended := os.waitpid(argument, os.WNOHANG))[0]:
@@ -142,11 +149,13 @@ def _answer_until_forked(pipe):
         sys.exit()
 
 
-def _become(arguments, env, log_path):
+def _become(arguments, env, descriptors):
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with Path(log_path).open("ab") as log:
-        os.dup2(log.fileno(), sys.stdout.fileno())
-        os.dup2(log.fileno(), sys.stderr.fileno())
+    for standard, descriptor in enumerate(descriptors):
+        os.dup2(descriptor, standard)
+        os.close(descriptor)
+    # The zygote's own remembers that it can seek, which a pipe cannot.
+    sys.stdin = os.fdopen(0, encoding=sys.stdin.encoding, errors=sys.stdin.errors, closefd=False)
     os.environ.clear()
     os.environ.update(env)
     sys.argv = arguments
