@@ -9,7 +9,7 @@ import io
 import zipfile
 from datetime import datetime, timedelta
 from importlib.util import find_spec
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,10 @@ _CARIBBEAN = {
     "SJU": "Luis Munoz Marin Intl",
     "STT": "Cyril E King",
 }
+
+_WHEN = ("year", "month", "day", "hour", "minute")
+_COLUMNS = (*_WHEN, "dep_delay", "carrier", "flight", "origin", "dest")
+_MINUTE = timedelta(minutes=1)
 
 
 class Flight(NamedTuple):
@@ -41,25 +45,23 @@ def read_flights() -> list[Flight]:
     airports = _CARIBBEAN | _names(folder / "airports.csv")
     flights = []
     with zipfile.ZipFile(folder / "flights.csv.zip") as archive, archive.open("flights.csv") as raw:
-        for row in csv.DictReader(io.TextIOWrapper(raw, encoding="utf-8", newline="")):
-            day = int(row["year"]), int(row["month"]), int(row["day"])
-            scheduled = datetime(*day, int(row["hour"]), int(row["minute"]))
-            delay = None if row["dep_delay"] == "NA" else int(row["dep_delay"])
+        rows = csv.reader(io.TextIOWrapper(raw, encoding="utf-8", newline=""))
+        wanted = itemgetter(*map(next(rows).index, _COLUMNS))
+        for *when, late, carrier, number, origin, dest in map(wanted, rows):
+            scheduled = _clock_time(*when)
+            delay = None if late == "NA" else int(late)
+            # Not dep_time: it has no date, so it is a day off for a delay past midnight.
+            time = scheduled + _MINUTE * (delay or 0)
+            flight, airline = f"{carrier} {number}", airlines[carrier]
             flights.append(
-                Flight(
-                    # Not dep_time: it has no date, so it is a day off for a delay past midnight.
-                    time=scheduled + timedelta(minutes=delay or 0),
-                    scheduled=scheduled,
-                    delay=delay,
-                    flight=f"{row['carrier']} {row['flight']}",
-                    airline=airlines[row["carrier"]],
-                    origin=row["origin"],
-                    dest=row["dest"],
-                    destination=airports[row["dest"]],
-                )
+                Flight(time, scheduled, delay, flight, airline, origin, dest, airports[dest])
             )
     flights.sort(key=attrgetter("time"))
     return flights
+
+
+def _clock_time(year: str, month: str, day: str, hour: str, minute: str) -> datetime:
+    return datetime(int(year), int(month), int(day), int(hour), int(minute))
 
 
 def _data_folder() -> Path:

@@ -19,6 +19,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
 
 import pgwake_spark
+from pgwake_cli.demo import quick_spark
 from pgwake_cli.demo.flights import Flight, read_flights
 from pgwake_cli.demo.job_process import Stage
 
@@ -80,6 +81,12 @@ def start_spark() -> SparkSession:
         .config("spark.sql.shuffle.partitions", "1")
         .config("spark.sql.streaming.noDataMicroBatches.enabled", "false")
         .config("spark.sql.streaming.pollingDelay", "100ms")
+        .config(
+            "spark.sql.streaming.checkpointFileManagerClass", quick_spark.CHECKPOINT_FILE_MANAGER
+        )
+        # For so few rows, compiling a plan takes longer than interpreting it.
+        .config("spark.sql.codegen.wholeStage", "false")
+        .config("spark.sql.codegen.factoryMode", "NO_CODEGEN")
         .getOrCreate()
     )
 

@@ -7,6 +7,11 @@ JAVA_OPTIONS = (
     "-XX:-UsePerfData -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC"
 )
 
+# Without Hadoop's native library, the default starts `readlink` several times for each file.
+CHECKPOINT_FILE_MANAGER = (
+    "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager"
+)
+
 
 def make_home(folder: Path) -> Path:
     """A SPARK_HOME without pyspark.zip, which each of Spark's Python processes compiles anew."""
