@@ -26,6 +26,11 @@ def spark(tmp_path_factory):
             .config("spark.ui.enabled", "false")
             .config("spark.ui.showConsoleProgress", "false")
             .config("spark.sql.shuffle.partitions", "2")
+            .config("spark.python.daemon.module", "tests.spark.worker_daemon")
+            .config(
+                "spark.sql.streaming.checkpointFileManagerClass",
+                quick_spark.CHECKPOINT_FILE_MANAGER,
+            )
             # Far from UTC, so that a timestamp written in the session's zone would show.
             .config("spark.sql.session.timeZone", "Asia/Tokyo")
             .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
