@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -22,4 +23,8 @@ def chromium(*arguments):
     program = shutil.which(os.environ.get("PGWAKE_CHROMIUM", "chromium"))
     assert program, "Chromium was not found: run `make test`, or set PGWAKE_CHROMIUM."
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*_QUIET, *arguments])
+        yield playwright.chromium.launch(
+            executable_path=Path(__file__).with_name("chromium.sh"),
+            args=[*_QUIET, *arguments],
+            env={**os.environ, "PGWAKE_CHROMIUM": program},
+        )
