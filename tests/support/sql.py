@@ -38,7 +38,7 @@ def expire_all(conn, queue="default"):
 def publish(conn, stream, *data, event=None):
     """Publish each value as an event, in one statement."""
     conn.execute(
-        "SELECT count(*) FROM pgwake.publish_batch(%s, %s::text[]::jsonb[], %s)",
+        "SELECT count(*) FROM pgwake.publish_batch(%s, %b::text[]::jsonb[], %s)",
         [stream, [json.dumps(each) for each in data], event],
     )
 

@@ -3,10 +3,10 @@
 import gzip
 import http.client
 import json
-import re
 import socket
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -30,7 +30,7 @@ class Frame:
 def parse(block):
     """One frame, by the HTML standard's rules."""
     frame, data = Frame(None, None, ""), []
-    for line in re.split(r"\r\n|\r|\n", block.decode()):
+    for line in block.decode().replace("\r\n", "\n").replace("\r", "\n").split("\n"):
         name, _, value = line.partition(":")
         value = value.removeprefix(" ")
         if name == "data":
@@ -58,6 +58,9 @@ class Stream:
         self.sock.settimeout(20)
         if receive_buffer:
             self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+            # Linux sizes the server's buffer by the segment, and loopback's make it megabytes.
+            with suppress(OSError):
+                self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1460)
         self.sock.connect(("127.0.0.1", port))
         self.local_port = self.sock.getsockname()[1]
         request = http.client.HTTPConnection("127.0.0.1", port)
@@ -68,7 +71,7 @@ class Stream:
         self.response = request.getresponse()
         self.status = self.response.status
         self.last_id = last_event_id
-        self._partial = b""
+        self._partial = bytearray()
         self._frames = deque()
 
     def __enter__(self):
@@ -93,8 +96,11 @@ class Stream:
             data = self.response.read1(size)
         except (ConnectionError, http.client.IncompleteRead):
             return False
-        *blocks, self._partial = (self._partial + data).split(b"\n\n")
-        self._frames.extend(map(parse, blocks))
+        seam = self._partial[-1:] + data
+        self._partial += data
+        if b"\n\n" in seam:  # A large frame comes in many pieces, and is searched only once.
+            *blocks, self._partial = self._partial.split(b"\n\n")
+            self._frames.extend(map(parse, blocks))
         return bool(data)
 
     def next(self):

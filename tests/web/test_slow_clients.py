@@ -1,5 +1,6 @@
 """One subscriber cannot hurt another."""
 
+import socket
 import time
 
 import psutil
@@ -28,6 +29,8 @@ def test_clients_that_stop_reading_cost_little_and_then_catch_up_from_the_log(se
     before = server.usage.memory_info().rss
     flood(db, fast, 2400)  # 120 MB, of which the buffer keeps 8.
     assert server.usage.memory_info().rss - before < 80e6
+    # Still far less than the server can send at once, but no longer a dozen reads an event.
+    stalled[0].sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
     assert [stalled[0].data(1)[0][0] for _ in range(2400)] == list(range(2400))
 
 
