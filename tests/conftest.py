@@ -3,6 +3,7 @@
 Databases belong to a role that is not a superuser, as they would at a hosting provider.
 """
 
+import gc
 import itertools
 import resource
 import shutil
@@ -57,6 +58,10 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would go through all that the tests have imported.
+
+
 @cache
 def docker_answers():
     with suppress(docker.errors.DockerException, OSError):
@@ -99,10 +104,12 @@ def new_database(superuser_dsn):
 
     def create(options="TEMPLATE migrated"):
         names.append(f"test_{next(_database_numbers)}")
-        admin.execute(f"CREATE DATABASE {names[-1]} OWNER app {options}")
+        admin.execute(f"CREATE DATABASE {names[-1]} OWNER app {options} {strategy}")
         return make_conninfo(superuser_dsn, dbname=names[-1], user="app", password="app")
 
     with connect(superuser_dsn) as admin:
+        # From 15 on, the default writes the whole template to the WAL too.
+        strategy = "STRATEGY file_copy" if admin.info.server_version >= 150000 else ""
         yield create
         for name in names:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import pytest
 from pgwake.database import connect
 from tests.support import sql
 from tests.support.browser import chromium
-from tests.support.servers import PGWAKE, clean_environment
+from tests.support.commands import run_pgwake
 from tests.support.tokens import SECRET, token
 from tests.support.waiting import wait_for
 
@@ -136,8 +135,9 @@ def publishing(https):
 
 
 def command(dsn, *arguments):
-    env = clean_environment(PGWAKE_DSN=dsn)
-    return subprocess.check_output([*PGWAKE, *arguments], env=env, timeout=60).splitlines()
+    done = run_pgwake(*arguments, PGWAKE_DSN=dsn)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
 
 
 def test_a_rolling_restart_loses_nothing_and_repeats_nothing(

@@ -3,8 +3,9 @@ import time
 
 def wait_for(condition, timeout=20):
     """Return the first truthy result of `condition`; fail if none comes in time."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout} s: {condition}"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still false after {timeout} s: {condition}"
+        time.sleep(0.01 if waited < 2 else 0.1)  # A long wait leaves the cores to other tests.
     return result
