@@ -11,12 +11,17 @@ from scripts.setup import TOOLS, VENV, CannotSetUp, environment
 from scripts.setup.installers import provide
 from scripts.setup.programs import PROGRAMS
 
+# Nothing is compiled ahead, so with this set each of many processes would compile FastAPI anew.
+_NO_BYTECODE = "PYTHONDONTWRITEBYTECODE"
+
 
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(PROGRAMS):
         raise CannotSetUp(f"no program is called {min(unknown)}. Choose from {list(PROGRAMS)}.")
     TOOLS.mkdir(exist_ok=True)
-    (TOOLS / ".ignore").write_text("*\n")  # Outside a git repository, ruff skips .gitignore.
+    if not (ignore := TOOLS / ".ignore").exists():
+        ignore.write_text("*\n")  # Outside a git repository, ruff skips .gitignore.
+    os.environ.pop(_NO_BYTECODE, None)
     uv = environment.sync()
     if names:
         settings = provide([PROGRAMS[name] for name in names])
@@ -25,6 +30,7 @@ def main(names: list[str]) -> None:
             environment.sync_node_modules(Path(settings["NODE_BIN"]))
         lines = [f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()]
         lines.append(f'export PATH={shlex.quote(path)}:"$PATH"\n')
+        lines.append(f"unset {_NO_BYTECODE}\n")
         (TOOLS / "activate").write_text("".join(lines))
 
 

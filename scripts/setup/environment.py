@@ -31,9 +31,6 @@ def sync() -> Path:
             "the Python packages could not be installed, for the reason above. "
             f"If pyproject.toml has changed, run:\n\n    {uv} lock\n"
         )
-    # uv compiles the packages that it installs, but not ours, and the tests start many processes.
-    sources = [package.parent for package in CHECKOUT.glob("*/pgwake*/__init__.py")]
-    subprocess.run([VENV / "bin" / "python", "-m", "compileall", "-q", *sources], check=False)
     return uv
 
 

@@ -23,16 +23,18 @@ _SYSTEM_INSTALLERS = ("apt-get", "dnf", "brew")
 def provide(programs: list[Program]) -> dict[str, str]:
     """Find or install each program. Returns the environment variables that lead to them."""
     settings: dict[str, str] = {}
-    missing = []
-    for program in programs:
+
+    def is_found(program: Program) -> bool:
         found = _find(program)
-        for install in (_install_from_conda_forge, _install_from_system):
-            if found is None and install(program):
-                found = _find(program)
-        if found is None:
-            missing.append(program)
-        else:
-            settings.update(found)
+        settings.update(found or {})
+        return found is not None
+
+    missing = [each for each in programs if not is_found(each)]
+    missing = [each for each in missing if not (_install_from_conda_forge(each) and is_found(each))]
+    # Together is quicker, but one package that is not on offer would hold back the others.
+    if len(missing) > 1 and _install_from_system(*missing):
+        missing = [each for each in missing if not is_found(each)]
+    missing = [each for each in missing if not (_install_from_system(each) and is_found(each))]
     if missing:
         raise CannotSetUp("\n".join(_advice(program) for program in missing))
     return settings
@@ -68,16 +70,16 @@ def _install_from_conda_forge(program: Program) -> bool:
     return _run(_conda_command(conda, program))
 
 
-def _system_installer(program: Program) -> str | None:
-    offering = (name for name in _SYSTEM_INSTALLERS if name in program.packages)
+def _system_installer(*programs: Program) -> str | None:
+    offering = (name for name in _SYSTEM_INSTALLERS if all(name in p.packages for p in programs))
     return next(filter(shutil.which, offering), None)
 
 
-def _install_from_system(program: Program) -> bool:
-    installer = _system_installer(program)
+def _install_from_system(*programs: Program) -> bool:
+    installer = _system_installer(*programs)
     if installer is None:
         return False
-    packages = program.packages[installer].split()
+    packages = [name for program in programs for name in program.packages[installer].split()]
     if installer == "apt-get":
         command = ["sh", str(Path(__file__).with_name("apt-install.sh")), *packages]
     elif installer == "dnf":
@@ -89,7 +91,7 @@ def _install_from_system(program: Program) -> bool:
             return False
         # With nobody to type a password, sudo must fail and not wait.
         command = ["sudo", *([] if sys.stdin.isatty() else ["-n"]), *command]
-    say(f"installing {program.title} with {installer}")
+    say(f"installing with {installer}: {'; '.join(program.title for program in programs)}")
     return _run(command)
 
 
