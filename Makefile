@@ -34,9 +34,10 @@ example-rails:
 	@$(SETUP) postgres node rails
 	@$(RUN) python examples/rails/run.py $(ARGS)
 
+# The tests often wait, so it takes more processes than cores to keep two cores busy.
 test: lint
 	@$(SETUP) postgres java chromium nginx pgbouncer node rails
-	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder $(APART) $(ARGS)
+	$(RUN) pytest -n 4 --dist loadgroup --no-loadscope-reorder $(APART) $(ARGS)
 
 test-cluster:
 	@$(SETUP) postgres java

@@ -40,20 +40,23 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, 4096), _hard))
 
+# Their files share a JVM or a browser, or would start several JVMs at once.
+_IN_ONE_PROCESS = ("spark", "demo", "dashboard")
+_LONGEST = (*_IN_ONE_PROCESS, "web", "streamer")
+
 _database_numbers = itertools.count()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file runs in one process. So does all of Spark, which is longest and goes first."""
+    """A file runs in one process. The longest go first, so that the processes end together."""
 
     def group(item):
         folder = item.path.parent.name
-        if folder in ("spark", "demo"):
-            return "spark"
-        return folder if folder == "dashboard" else f"{folder}.{item.path.stem}"
+        return folder if folder in _IN_ONE_PROCESS else f"{folder}.{item.path.stem}"
 
-    items.sort(key=lambda item: group(item) != "spark")
+    ranks = {folder: rank for rank, folder in enumerate(_LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
 
