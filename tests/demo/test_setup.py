@@ -1,10 +1,10 @@
-"""The Makefile's set-up, on a machine where it can install nothing."""
+"""The Makefile's set-up, on a machine where it can install little or nothing."""
 
 import pytest
 
 from scripts.setup import CannotSetUp
 from scripts.setup.installers import provide
-from scripts.setup.programs import PROGRAMS
+from scripts.setup.programs import PROGRAMS, Program
 
 
 def test_what_cannot_be_installed_gets_the_exact_command(monkeypatch, tmp_path):
@@ -13,3 +13,26 @@ def test_what_cannot_be_installed_gets_the_exact_command(monkeypatch, tmp_path):
         provide([PROGRAMS["cc"]])
     assert "a C compiler is missing" in str(refusal.value)
     assert "apt-get install gcc libc6-dev\n" in str(refusal.value)
+
+
+def test_programs_are_installed_together_and_one_that_fails_holds_back_none(monkeypatch, tmp_path):
+    brew = tmp_path / "brew"
+    brew.write_text(
+        f"""#!/bin/sh
+        cd '{tmp_path}' && shift && echo "$*" >>calls
+        case "$*" in *absent*) exit 1 ;; esac
+        for name; do : >"$name"; done"""
+    )
+    brew.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def program(name):
+        def find(_):
+            return {name: "found"} if (tmp_path / name).exists() else None
+
+        return Program(name, find, {"brew": name})
+
+    assert provide([program("a"), program("b")]) == {"a": "found", "b": "found"}
+    with pytest.raises(CannotSetUp, match=r"^absent is missing"):
+        provide([program("a"), program("absent"), program("c")])
+    assert (tmp_path / "calls").read_text().splitlines() == ["a b", "absent c", "absent", "c"]

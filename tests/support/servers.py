@@ -122,9 +122,12 @@ class Server:
         headers = {**bearer, **(headers or {})}
         return self.client.request(method, self.url(path), headers=headers, **options)
 
-    def open(self, stream=(), last_event_id=None, receive_buffer=None, query=None, **params):
+    def open(
+        self, stream=(), last_event_id=None, receive_buffer=None, query=None, segment=None, **params
+    ):
         params = {"stream": stream, **params} if query is None else query
-        opened = Stream(self.port, f"{self.prefix}/events", params, last_event_id, receive_buffer)
+        path = f"{self.prefix}/events"
+        opened = Stream(self.port, path, params, last_event_id, receive_buffer, segment)
         self._streams.append(opened)
         return opened
 

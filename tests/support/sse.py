@@ -53,14 +53,14 @@ def parse_all(data):
 class Stream:
     """One request for /events."""
 
-    def __init__(self, port, path, params, last_event_id=None, receive_buffer=None):
+    def __init__(self, port, path, params, last_event_id=None, receive_buffer=None, segment=None):
         self.sock = socket.socket()
         self.sock.settimeout(20)
         if receive_buffer:
             self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
-            # Linux sizes the server's buffer by the segment, and loopback's make it megabytes.
-            with suppress(OSError):
-                self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1460)
+        if segment:
+            with suppress(OSError):  # Not every system lets it be set before connecting.
+                self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment)
         self.sock.connect(("127.0.0.1", port))
         self.local_port = self.sock.getsockname()[1]
         request = http.client.HTTPConnection("127.0.0.1", port)

@@ -71,8 +71,10 @@ def test_a_crowd_that_vanishes_mid_replay_leaves_nothing_behind(start, db):
     def sockets():
         return [c for c in server.usage.net_connections("tcp") if c.laddr.port == server.port]
 
+    # Linux sizes a send buffer by the segment. With loopback's, it would take a whole replay.
+    slow = {"receive_buffer": 4096, "segment": 1460}
     for _ in range(2):
-        crowd = [server.open("a", since="start", receive_buffer=4096) for _ in range(300)]
+        crowd = [server.open("a", since="start", **slow) for _ in range(300)]
         assert crowd[-1].next().json[0] == 0, "the last crowd's places are free again"
         assert sql.backends(db) <= 8
         for stream in crowd:
