@@ -1,5 +1,6 @@
 """One subscriber cannot hurt another."""
 
+import socket
 import time
 
 import psutil
@@ -28,6 +29,8 @@ def test_clients_that_stop_reading_cost_little_and_then_catch_up_from_the_log(se
     before = server.usage.memory_info().rss
     flood(db, fast, 2400)  # 120 MB, of which the buffer keeps 8.
     assert server.usage.memory_info().rss - before < 80e6
+    # Still far less than the server can send at once, but no longer a dozen reads an event.
+    stalled[0].sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
     assert [stalled[0].data(1)[0][0] for _ in range(2400)] == list(range(2400))
 
 
@@ -68,8 +71,10 @@ def test_a_crowd_that_vanishes_mid_replay_leaves_nothing_behind(start, db):
     def sockets():
         return [c for c in server.usage.net_connections("tcp") if c.laddr.port == server.port]
 
+    # Linux sizes a send buffer by the segment. With loopback's, it would take a whole replay.
+    slow = {"receive_buffer": 4096, "segment": 1460}
     for _ in range(2):
-        crowd = [server.open("a", since="start", receive_buffer=4096) for _ in range(300)]
+        crowd = [server.open("a", since="start", **slow) for _ in range(300)]
         assert crowd[-1].next().json[0] == 0, "the last crowd's places are free again"
         assert sql.backends(db) <= 8
         for stream in crowd:
