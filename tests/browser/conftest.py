@@ -1,10 +1,12 @@
+import os
+import shutil
 from functools import partial
 
 import pytest
 
 from tests.browser.site import Site
 from tests.browser.tab import Tab
-from tests.support.browser import chromium
+from tests.support.browser import _QUIET, chromium
 from tests.support.tokens import SECRET
 
 
@@ -12,6 +14,17 @@ from tests.support.tokens import SECRET
 def browser():
     with chromium() as launched:
         yield launched
+
+
+@pytest.fixture
+def caching_window(browser):
+    """With the back/forward cache, which Playwright otherwise turns off."""
+    with browser.browser_type.launch(
+        executable_path=shutil.which(os.environ.get("PGWAKE_CHROMIUM", "chromium")),
+        args=_QUIET,
+        ignore_default_args=["--disable-back-forward-cache"],
+    ) as launched:
+        yield launched.new_context()
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ _CONNECT = """async ([module, options, tokenUrl]) => {
         return response.ok ? response.text() : null;
     };
     window.client = connect(tokenUrl ? {...options, getToken} : options);
-    window.records = [];
+    window.records ??= [];
 }"""
 _SUBSCRIBE = """([patterns, options]) => {
     const told = {}, handlers = {};

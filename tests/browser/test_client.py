@@ -31,6 +31,19 @@ NOTE_DELTAS = """() => {
     const onEvent = ({data}) => (texts.push(JSON.stringify(data)), data.list.length = 0);
     window.spoiling = client.subscribe(["a", "b"], {onEvent});
 }"""
+# A subscription moves to the shared connection after a short timer. This one runs on a resync.
+MOVE_ON_RESYNC = """() => {
+    const real = setTimeout;
+    let move;
+    window.setTimeout = (run, delay) => (delay === 20 && !move ? (move = run) : real(run, delay));
+    const late = {snapshot: "latest", onEvent: ({data}) => seen.push(data)};
+    window.seen = [];
+    window.late = client.subscribe("orders:*", {...late, onResync: () => queueMicrotask(move)});
+}"""
+SPOIL = """() => {
+    const onEvent = (event) => (event.data.pop(), delete event.tags.shop, (event.stream = "b"));
+    window.spoiling = client.subscribe("a", {onEvent});
+}"""
 
 
 def test_subscriptions_come_and_go_on_one_connection_and_keep_their_places(server, new_tab, db):
@@ -87,20 +100,22 @@ def test_a_token_expires_and_is_refreshed_with_nothing_missed(start, new_tab, si
         if (asked := site.requested.count("/token")) > 1:
             publish()  # While the page has no connection.
         lifetime = 3 if asked == 1 else 60
-        return 503 if asked == 2 else token(sub="7", subscribe=["a", "b"], expires_in=lifetime)
+        failures = {2: 503, 3: "<html>\n<h1>Down for maintenance</h1>\n</html>"}
+        return failures.get(asked) or token(sub="7", subscribe=["a", "b"], expires_in=lifetime)
 
     site.pages["/token"] = issue
     tab = new_tab(server, token_url="/token")
+    tab.page.evaluate("Math.random = () => 0")  # The shortest back-off.
     requests = []
     tab.page.on("request", lambda request: requests.append(request))
     a, b = tab.subscribe("a", since="start"), tab.subscribe("b")
     publish()
     a.has([0])
-    wait_for(lambda: site.requested.count("/token") >= 3)
+    wait_for(lambda: site.requested.count("/token") >= 4)
     settle(server, 1, a, b)
     publish()
-    a.has([0, 1, 2, 3])
-    assert site.requested.count("/token") == 3
+    a.has([0, 1, 2, 3, 4])
+    assert site.requested.count("/token") == 4
     assert tab.page.evaluate("wanted") == {"patterns": ["a", "b"]}
     streams = [request for request in requests if "/events" in request.url]
     assert {request.headers["authorization"][:7] for request in streams} == {"Bearer "}
@@ -132,6 +147,35 @@ def test_a_refusal_ends_only_the_subscription_that_it_concerns(start, new_tab, s
     for call in ("subscribe([])", "subscribe(7)", "subscribe('a', () => {})"):
         with pytest.raises(ScriptError, match="pgwake: pass"):
             tab.page.evaluate(f"client.{call}")
+
+
+def test_it_does_not_go_on_as_another_user(server, new_tab, site, db):
+    site.pages["/token"] = lambda: token(sub="8")
+    a = new_tab(server, token=token(sub="7"), token_url="/token").live("a")
+    sql.call(db, "disconnect", "7", revoke=True)
+    wait_for(lambda: "/token" in site.requested)
+    pgwake.publish(db, "a", "for 8", visible_to=["user:8"])
+    wait_for(lambda: a.data or a.told("Error"))
+    assert (a.data, a.get("state")) == ([], "closed")
+
+
+def test_events_still_come_if_a_proxy_refuses_only_the_shared_request(start, new_page, db):
+    server = start(public=[])
+    with Nginx(server.port, directives="if ($http_pgwake_tokens) { return 431; }") as nginx:
+        page = new_page()
+        page.goto(nginx.url("/healthz"))
+        page.evaluate(NOTE_DELAYS)
+        refused = []
+        page.on("response", lambda it: it.status == 431 and refused.append(it))
+        a, b = (
+            Tab(page, nginx.url("/pgwake.js"), token=token(subscribe=[name])).subscribe(name)
+            for name in "ab"
+        )
+        wait_for(lambda: page.evaluate("1") and refused)
+        sql.publish(db, "a", 1)
+        sql.publish(db, "b", 2)
+        a.has([1])
+        b.has([2])
 
 
 def test_it_outlasts_a_proxys_502_and_backs_off(start, new_page, db):
@@ -227,6 +271,20 @@ def test_a_resync_on_the_shared_connection_is_told_to_those_on_that_queue(server
     assert len(orders.told("Resync")) == 1
 
 
+def test_a_subscription_between_a_resync_and_its_snapshot_stays_alone(server, new_tab, db):
+    sql.create_queues(db, "orders")
+    tab = new_tab(server)
+    news, sport = tab.live("news"), tab.live("sport")
+    settle(server, 1, news, sport)
+    tab.page.evaluate(MOVE_ON_RESYNC)
+    wait_for(lambda: tab.page.evaluate("late.state") == "live")
+    with db.transaction():
+        sql.call(db, "drop_queue", "orders")
+        sql.create_queues(db, "orders")
+        sql.publish(db, "orders:1", "state")
+    assert wait_for(lambda: tab.page.evaluate("seen")) == ["state"]
+
+
 def test_presence_status_and_final_events(server, new_tab, db):
     tab = new_tab(server)
     room = tab.live("room", presence=True)
@@ -234,20 +292,34 @@ def test_presence_status_and_final_events(server, new_tab, db):
         wait_for(lambda: "8" in [member["user"] for member in room.told("Join")])
     assert wait_for(lambda: room.told("Leave"))[0]["user"] == "8"
 
-    job = tab.live("job")
+    room.get("unsubscribe()")
+    job, log = tab.live("job"), tab.live("log")
+    settle(server, 1, job, log)
+    requests = []
+    tab.page.on("request", lambda request: requests.append(request.url))
     sql.call(db, "report_status", "default", "feed", "late")
     assert wait_for(lambda: job.told("Status"))[0]["state"] == "late"
     pgwake.publish(db, "job", "done", final=True)
-    assert (job.until("closed").data, job.told("Error")) == (["done"], [])
+    pgwake.publish(db, "log", "end", final=True)
+    assert (job.until("closed").data, log.until("closed").data) == (["done"], ["end"])
+    assert (job.told("Error"), requests) == ([], [])
 
 
-def test_a_handler_that_throws_stops_nothing(server, new_tab, db, uncaught):
+def test_a_handler_that_throws_or_changes_its_event_harms_no_other(server, new_tab, db, uncaught):
     tab = new_tab(server)
-    sql.publish(db, "a", 1, 2)
+    tab.page.evaluate(SPOIL)
+    wait_for(lambda: tab.page.evaluate("spoiling.state") == "live")
+    tagged = tab.live("a", tags={"shop": "x"})
+    wait_for(lambda: len(tagged.told("Ready")) > 1)
+    pgwake.publish(db, "a", [0], tags={"shop": "x"})
+    tagged.has([[0]])
+    tab.page.evaluate("client.close()")
+
+    sql.publish(db, "b", 1, 2)
     tab.page.evaluate(
-        "client.subscribe('a', {since: 'start', onEvent: ({data}) => { throw Error(data) }})"
+        "client.subscribe('b', {since: 'start', onEvent: ({data}) => { throw Error(data) }})"
     )
-    tab.subscribe("a", since="start").has([1, 2])
+    tab.subscribe("b", since="start").has([1, 2])
     wait_for(lambda: tab.page.evaluate("1") and len(uncaught) == 2)
     assert [uncaught.pop(0), uncaught.pop(0)] == ["1", "2"]
 

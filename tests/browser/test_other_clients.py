@@ -4,7 +4,6 @@ import json
 import subprocess
 
 import httpx_sse
-import pytest
 from playwright.sync_api import expect
 
 import pgwake
@@ -68,22 +67,30 @@ HTMX = """<script src="/htmx.js"></script><script src="/htmx-sse.js"></script>
 APPEND = '<turbo-stream action="append" target="items">\n<template>{}</template>\n</turbo-stream>'
 
 
-@pytest.mark.parametrize(("markup", "wrap"), [(TURBO, APPEND), (HTMX, "{}")], ids=["turbo", "htmx"])
-def test_turbo_and_htmx_need_no_script_of_ours(start, new_page, site, db, markup, wrap):
+def test_turbo_and_htmx_need_no_script_of_ours(start, new_page, site, db):
     server = start()
-    url = server.url(f"/events?stream=a&amp;since={sql.head(db, 'a')}")
-    site.pages["/list"] = lambda: "<!doctype html>" + markup.format(url=url)
+    url = server.url(f"/events?since={sql.head(db, '*')}&amp;stream=")
+    site.pages["/turbo"] = lambda: "<!doctype html>" + TURBO.format(url=f"{url}turbo")
+    site.pages["/htmx"] = lambda: "<!doctype html>" + HTMX.format(url=f"{url}htmx")
+    items = []
 
     def add(item):
-        pgwake.publish_text(db, "a", wrap.format(f"<li>\r\n{item}</li>"))
+        items.append(item)
+        markup = f"<li>\r\n{item}</li>"
+        pgwake.publish_text(db, "turbo", APPEND.format(markup))
+        pgwake.publish_text(db, "htmx", markup)
+
+    def both_show_all():
+        for page in pages:
+            expect(page.locator("li")).to_have_text(items)
 
     add("before")
-    page = new_page("/list")
-    expect(page.locator("li")).to_have_text(["before"])
+    pages = [new_page("/turbo"), new_page("/htmx")]
+    both_show_all()
     add("live")
-    expect(page.locator("li")).to_have_text(["before", "live"])
+    both_show_all()
     server.process.terminate()
     server.process.wait(15)
     add("while it is down")
     start(port=server.port)
-    expect(page.locator("li")).to_have_text(["before", "live", "while it is down"])
+    both_show_all()

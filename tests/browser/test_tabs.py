@@ -6,7 +6,7 @@ from contextlib import suppress
 from playwright.sync_api import Error as BrowserError
 
 import pgwake
-from tests.browser.tab import connections, settle
+from tests.browser.tab import Tab, connections, settle
 from tests.support import sql
 from tests.support.tokens import token
 from tests.support.waiting import wait_for
@@ -94,6 +94,37 @@ def test_a_tab_may_keep_to_itself_and_one_that_leaves_is_let_go(server, new_tab)
     first.get("unsubscribe()")
     second.page.close()
     wait_for(lambda: connections(server) == 1)
+
+
+def test_a_holder_in_the_back_forward_cache_lets_go_and_later_goes_on(
+    server, caching_window, site, db
+):
+    def open_tab():
+        page = caching_window.new_page()
+        page.goto(site.origin)
+        return Tab(page, server.url("/pgwake.js")).live("a")
+
+    def seen_by_first():
+        """Playwright does not follow a page out of that cache."""
+        expression = "window.records?.[0].told.Event.map(({data}) => data)"
+        with suppress(BrowserError):
+            answer = devtools.send(
+                "Runtime.evaluate", {"expression": expression, "returnByValue": True}
+            )
+            return answer["result"].get("value")
+
+    first, second = open_tab(), open_tab()
+    settle(server, 1, first, second)
+    devtools = caching_window.new_cdp_session(first.page)
+    site.pages["/other"] = lambda: "<!doctype html><title>other</title>"
+    first.page.goto(f"{site.origin}/other")
+    sql.publish(db, "a", 1)
+    second.has([1])
+    first.page.evaluate("setTimeout(() => history.back())")
+    wait_for(seen_by_first)
+    sql.publish(db, "a", 2)
+    second.has([1, 2])
+    wait_for(lambda: seen_by_first() == [1, 2])
 
 
 def test_each_subscription_gets_its_events_once_whatever_the_others_do(server, new_tab, db):

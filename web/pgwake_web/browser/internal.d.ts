@@ -38,7 +38,10 @@ export interface Seat {
 
 /** What a shared connection tells the subscriptions that have these tickets. */
 export type News = { tickets: string[] } & (
-  { type: "frames"; frames: Frame[] } | { type: "down" } | { type: "evicted"; expired: boolean }
+  | { type: "frames"; frames: Frame[] }
+  | { type: "down" }
+  | { type: "finished" }
+  | { type: "evicted"; expired: boolean }
 );
 
 /** `term` is set while the sender is the host, and is new each time that it becomes one. */

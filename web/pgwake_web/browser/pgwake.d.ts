@@ -8,6 +8,7 @@ export interface ClientOptions {
   /**
    * Called for a token if there is none yet, and when the last one expired or was refused.
    * Return null if the user may have none. If it throws, it is called again later.
+   * A token with another `sub` than the last one counts as null.
    */
   getToken?: (wanted: { patterns: string[] }) => string | null | Promise<string | null>;
   /** Send cookies to a server on another origin. */

@@ -14,6 +14,8 @@ const MAX_PATTERNS = 100;
 const MAX_TOKENS = 50;
 // For the request line, and for the tokens. nginx takes 8 KB in a line.
 const MAX_CHARACTERS = 7000;
+// For a request that has never got through. A proxy may refuse it, yet pass each subscription's own.
+const TRIES = 3;
 
 export class SharedConnection {
   /** @type {Seat[]} */
@@ -23,6 +25,8 @@ export class SharedConnection {
   /** @type {Connection | undefined} */
   #connection;
   #request = requestFor([]);
+  /** The last request that got through. */
+  #proven = this.#request;
   #reached = "";
   #failures = 0;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -52,7 +56,7 @@ export class SharedConnection {
   adopt(seat, connection) {
     this.seats = [seat];
     this.#served = [seat];
-    this.#request = requestFor(this.seats);
+    this.#request = this.#proven = requestFor(this.seats);
     this.#reached = seat.cursor;
     this.#connection = connection;
     connection.listener = this;
@@ -61,7 +65,7 @@ export class SharedConnection {
   /** Call it after changing `seats`. */
   settle() {
     this.#served = this.#served.filter((seat) => this.seats.includes(seat));
-    const isSame = JSON.stringify(requestFor(this.seats)) === JSON.stringify(this.#request);
+    const isSame = areEqual(requestFor(this.seats), this.#request);
     if (!isSame || this.#served.length < this.seats.length) this.#open();
   }
 
@@ -72,20 +76,28 @@ export class SharedConnection {
     );
     const good = resync < 0 ? frames : frames.slice(0, resync);
     this.#reached = good.at(-1)?.id || this.#reached;
-    if (good.some(({ control }) => control === "ready")) this.#failures = 0;
+    if (good.some(({ control }) => control === "ready")) {
+      this.#failures = 0;
+      this.#proven = this.#request;
+    }
     this.#tell({ type: "frames", frames: good, tickets: ticketsOf(this.#served) });
     if (resync >= 0) this.#evict(this.seats, false);
   }
 
   /** @param {Ending} ending */
   end(ending) {
-    if (ending.kind === "expired") {
+    const isHopeless = this.#failures + 1 >= TRIES && !areEqual(this.#request, this.#proven);
+    if (ending.kind === "finished") {
+      const tickets = ticketsOf(this.seats.splice(0));
+      this.#open();
+      this.#tell({ type: "finished", tickets });
+    } else if (ending.kind === "expired") {
       const soonest = Math.min(...this.#request.tokens.map(expiryOf));
       this.#evict(
         this.seats.filter((seat) => expiryOf(seat.token) <= soonest),
         true,
       );
-    } else if (ending.kind === "lost") {
+    } else if (ending.kind === "lost" && !isHopeless) {
       this.#close();
       // The server would not check a cursor that is not the earliest, and the log may have changed.
       const ahead = this.seats.filter((seat) => isPast(seat.cursor, this.#reached));
@@ -137,6 +149,11 @@ function requestFor(seats) {
     ],
     tokens: fewest(seats.map((seat) => seat.token)),
   };
+}
+
+/** @param {unknown} a @param {unknown} b */
+function areEqual(a, b) {
+  return JSON.stringify(a) === JSON.stringify(b);
 }
 
 /** @param {Seat[]} seats */

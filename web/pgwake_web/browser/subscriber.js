@@ -134,7 +134,8 @@ export class Subscriber {
     for (const frame of frames) {
       if (this.state === "closed") return;
       this.id = frame.id || this.id;
-      if (frame.control === "snapshot") this.#isCaughtUp = false;
+      // From the resync that leads to a snapshot, until that ends, it has no place to share from.
+      if (this.id === "snapshot") this.#isCaughtUp = false;
       if (frame.control === "ready") {
         this.#isCaughtUp = true;
         this.#failures = this.#renewals = 0;
@@ -185,6 +186,7 @@ export class Subscriber {
   /** From a shared connection. @param {News} news */
   hear(news) {
     if (news.type === "down") return this.#become("connecting");
+    if (news.type === "finished") return this.close();
     if (news.type === "evicted") {
       if (!news.expired) this.#evictions++;
       this.#mustRenew = news.expired;
@@ -195,7 +197,8 @@ export class Subscriber {
       if (frame.control !== "close") this.#evictions = 0;
       const isOurs = frame.control ? this.#concerns(frame.data) : this.#wants(frame.id, frame.data);
       this.id = advanced(this.id, frame.id);
-      if (isOurs) this.#handle(frame);
+      // A copy, since the tab's other subscriptions are given the same frame.
+      if (isOurs) this.#handle(structuredClone(frame));
     }
   }
 

@@ -13,7 +13,7 @@ export class TokenSource {
 
   /** @param {string | undefined} token @param {(() => string | null | Promise<string | null>) | undefined} ask */
   constructor(token, ask) {
-    this.#token = token || undefined;
+    this.#token = checked(token);
     this.#ask = ask;
   }
 
@@ -23,7 +23,7 @@ export class TokenSource {
 
   /**
    * The token to use: another than `refused.token`, if the callback has one. Subscriptions that ask
-   * together share one call. Null if the callback would not replace a token.
+   * together share one call.
    * @param {{token: string | undefined}} [refused]
    */
   async get(refused) {
@@ -45,15 +45,29 @@ export class TokenSource {
     });
     try {
       const token = await Promise.race([ask(), tooLong]);
-      if (token && typeof token !== "string")
-        throw new TypeError("getToken must return a string or null");
       // Without a new one the old one stays, to be refused: never a fall back to anonymous.
-      this.#token = token?.trim() || this.#token;
+      this.#token = successor(this.#token, token) ?? this.#token;
       this.#isAsked = true;
     } finally {
       clearTimeout(timer);
     }
   }
+}
+
+/** `fetch` would fail on an error page in a header just as it does offline. @param {unknown} token */
+function checked(token) {
+  if (!token) return undefined;
+  if (typeof token === "string" && /^\s*[!-~]+\s*$/.test(token)) return token.trim();
+  throw new TypeError("pgwake: a token must be a string of ASCII characters, with no spaces");
+}
+
+/** The new token, unless it is another user's: what the page shows is still the first one's.
+ * @param {string | undefined} old @param {unknown} offered */
+export function successor(old, offered) {
+  const token = checked(offered);
+  const user = claimsOf(old)?.sub;
+  if (!token || !user || user === claimsOf(token)?.sub) return token;
+  console.warn('pgwake: the new token has another "sub", and is not used. Call connect() again.');
 }
 
 /** @param {string | undefined} token @returns {Record<string, any> | undefined} */

@@ -1,9 +1,11 @@
 // <pgwake-stream-source src stream since token token-url>: Turbo Streams, from one pattern.
 //
 // The attribute `since` is always the place that the page reflects. Turbo caches a page by cloning
-// it, so a page that comes back with Back or Forward replays just what it missed.
+// it, so a page that comes back with Back or Forward replays just what it missed. The attribute
+// `stale` goes into that cache too: the page needs a refresh, which Turbo drops if the user leaves.
 
 import { connect } from "./client.js";
+import { successor } from "./tokens.js";
 
 /** @import { Client, Subscription } from "./pgwake" */
 
@@ -12,21 +14,50 @@ const TAG = "pgwake-stream-source";
 /** A page that comes with such a cursor again, from some cache, must not refresh for ever. */
 const refreshedFor = new Set();
 
+// A page's tokens expire together, so its elements share an answer that was asked for this lately.
+const ANSWER_LIFE = 2000;
+/** @type {Map<string, {text: Promise<string>, takers: WeakSet<Element>}>} */
+const answers = new Map();
+
+/** Empty if the app refuses. No element gets one answer twice.
+ * @param {string} url @param {"text/plain" | "text/html"} type @param {Element} taker */
+function fetchForTokens(url, type, taker) {
+  const ask = async () => {
+    const response = await fetch(url, { headers: { Accept: type }, cache: "no-store" });
+    if (response.status >= 500 || response.status === 429)
+      throw new Error(`status ${response.status}`);
+    const isRefused = !response.ok || (type === "text/plain" && response.redirected);
+    return isRefused ? "" : response.text();
+  };
+  const key = `${type} ${url}`;
+  let answer = answers.get(key);
+  if (!answer || answer.takers.has(taker)) {
+    answers.set(key, (answer = { text: ask(), takers: new WeakSet() }));
+    setTimeout(() => answers.get(key) === answer && answers.delete(key), ANSWER_LIFE);
+  }
+  answer.takers.add(taker);
+  return answer.text;
+}
+
 /**
  * Turbo renders at the next repaint, when the page may be cached or gone. This does it at once.
- * @param {string} html
+ * @param {string} html @param {() => void} onRefresh
  */
-function renderNow(html) {
+function renderNow(html, onRefresh) {
+  const { Turbo } = /** @type {any} */ (globalThis);
   /** @param {any} event */
   const render = (event) => {
     if (event.defaultPrevented) return;
     event.preventDefault();
+    const { action, requestId } = event.target;
+    // Turbo ignores a refresh that this page's own request caused.
+    if (action === "refresh" && !Turbo.session.recentRequests?.has(requestId)) onRefresh();
     Promise.resolve(event.detail.render(event.target)).catch(console.error);
   };
   // The last to hear of it, after the page's own listeners.
   addEventListener("turbo:before-stream-render", render);
   try {
-    /** @type {any} */ (globalThis).Turbo.renderStreamMessage(html);
+    Turbo.renderStreamMessage(html);
   } finally {
     removeEventListener("turbo:before-stream-render", render);
   }
@@ -34,11 +65,12 @@ function renderNow(html) {
 
 if (globalThis.customElements && !customElements.get(TAG)) {
   class StreamSource extends HTMLElement {
-    static observedAttributes = ["src", "stream", "since", "token"];
+    static observedAttributes = ["src", "stream", "since", "token", "connected"];
     /** @type {Client | undefined} */
     #client;
+    #hasBegun = false;
     #isWriting = false;
-    #isStale = false;
+    #isLive = false;
     #turn = 0;
 
     connectedCallback() {
@@ -50,9 +82,10 @@ if (globalThis.customElements && !customElements.get(TAG)) {
     }
 
     /** As when a refresh morphs the page: it now reflects the new cursor.
-     * @param {string} _name @param {string | null} before @param {string | null} after */
-    attributeChangedCallback(_name, before, after) {
-      if (!this.#isWriting && before !== after) this.#restart();
+     * @param {string} name @param {string | null} before @param {string | null} after */
+    attributeChangedCallback(name, before, after) {
+      if (name === "connected") this.toggleAttribute(name, this.#isLive);
+      else if (!this.#isWriting && before !== after) this.#restart();
     }
 
     async #restart() {
@@ -66,24 +99,26 @@ if (globalThis.customElements && !customElements.get(TAG)) {
     #subscribe() {
       const token = this.getAttribute("token") ?? undefined;
       const canRenew = token !== undefined || this.hasAttribute("token-url");
-      this.#isStale = false;
+      // Only a copy from the cache begins stale. A permanent element would refresh for ever.
+      if (!this.#hasBegun) this.#visitAgain();
+      this.#hasBegun = true;
       this.#client = connect({
         url: this.getAttribute("src") ?? undefined,
         token,
         getToken: canRenew ? () => this.#renewToken() : undefined,
         withCredentials: this.hasAttribute("with-credentials"),
       });
-      const keepPlace = () => this.#isStale || this.#write("since", subscription.cursor ?? null);
+      const keepPlace = () => this.#write("since", subscription.cursor ?? null);
       /** @type {Subscription} */
       const subscription = this.#client.subscribe(this.getAttribute("stream") ?? "", {
         since: this.getAttribute("since") ?? undefined,
         onEvent: ({ data }) => {
           keepPlace();
-          if (typeof data === "string") renderNow(data);
+          if (typeof data === "string") renderNow(data, () => this.toggleAttribute("stale", true));
         },
         onReady: keepPlace,
         onResync: (resync) => this.#refresh(resync),
-        onState: (state) => this.toggleAttribute("connected", state === "live"),
+        onState: (state) => this.toggleAttribute("connected", (this.#isLive = state === "live")),
         onError: (error) => {
           if (this.#emit("error", error)) console.error(error);
         },
@@ -95,38 +130,36 @@ if (globalThis.customElements && !customElements.get(TAG)) {
       const place = `${this.getAttribute("stream")} ${this.getAttribute("since")}`;
       if (!this.#emit("resync", resync) || refreshedFor.has(place)) return;
       refreshedFor.add(place);
-      // If the user leaves first, the cached page must resync again.
-      this.#isStale = true;
-      this.#visitAgain(this.#turn);
+      this.toggleAttribute("stale", true);
+      this.#visitAgain();
     }
 
-    /** Turbo's own refresh is dropped during a visit, such as the one that restored this page.
-     * @param {number} turn */
-    #visitAgain(turn) {
+    /** Turbo's own refresh is dropped during a visit, such as the one that restored this page. */
+    #visitAgain() {
       const { Turbo } = /** @type {any} */ (globalThis);
-      if (turn !== this.#turn) return;
-      if (Turbo.navigator.currentVisit) setTimeout(() => this.#visitAgain(turn), 100);
+      if (!this.isConnected || !this.hasAttribute("stale")) return;
+      if (Turbo.navigator.currentVisit) setTimeout(() => this.#visitAgain(), 100);
       else Turbo.visit(location.href, { action: "replace", shouldCacheSnapshot: false });
     }
 
     /** From `token-url`, or else from the page itself, whose own code decides who may have one. */
     async #renewToken() {
       const url = this.getAttribute("token-url");
-      const headers = { Accept: url ? "text/plain" : "text/html" };
-      const response = await fetch(url ?? location.href, { headers, cache: "no-store" });
-      if (response.status >= 500 || response.status === 429)
-        throw new Error(`status ${response.status}`);
-      if (!response.ok || (url && response.redirected)) return null;
-      const text = await response.text();
+      const text = await fetchForTokens(
+        url ?? location.href,
+        url ? "text/plain" : "text/html",
+        this,
+      );
       const sources = url
         ? []
         : new DOMParser().parseFromString(text, "text/html").querySelectorAll(TAG);
       const same = [...sources].find(
         (source) => source.getAttribute("stream") === this.getAttribute("stream"),
       );
-      const token = url ? text.trim() : same?.getAttribute("token");
-      if (token) this.#write("token", token);
-      return token || null;
+      const old = this.getAttribute("token") ?? undefined;
+      const token = successor(old, url ? text : same?.getAttribute("token")) ?? null;
+      this.#write("token", token);
+      return token;
     }
 
     /** @param {string} name @param {string | null} value */
