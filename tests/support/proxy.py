@@ -42,22 +42,24 @@ class Proxy:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                if self.refusing:
+                if self.refusing or not (database := self._dial()):
                     client.close()
                     continue
-                database = self._dial()
                 self._sockets += [client, database]
                 self.accepted += 1
                 for pair in ((client, database), (database, client)):
                     threading.Thread(target=self._pump, args=pair, daemon=True).start()
 
     def _dial(self):
+        """None while the database is down."""
         host, port = self._target["host"], self._target["port"]
-        if not host.startswith("/"):
-            return socket.create_connection((host, port))
-        sock = socket.socket(socket.AF_UNIX)
-        sock.connect(f"{host}/.s.PGSQL.{port}")
-        return sock
+        with suppress(OSError):
+            if not host.startswith("/"):
+                return socket.create_connection((host, port))
+            with socket.socket(socket.AF_UNIX) as sock:
+                sock.connect(f"{host}/.s.PGSQL.{port}")
+                return sock.dup()
+        return None
 
     def _pump(self, source, sink):
         with suppress(OSError):
@@ -68,4 +70,5 @@ class Proxy:
                     self.swallowed += len(data)
                 else:
                     sink.sendall(data)
+        with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

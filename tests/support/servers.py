@@ -70,11 +70,14 @@ class Server:
     The process is forked with its imports done, unless `cold` asks for a new interpreter.
     """
 
-    def __init__(self, kind, env=None, cold=False, **settings):
+    class Exited(AssertionError):
+        """Before it served."""
+
+    def __init__(self, kind, env=None, cold=False, module="pgwake_cli", **settings):
         env = dict(env or {})
         if kind == "serve":
             self.prefix = ""
-            command = ["pgwake_cli", "serve", "--port=0"]
+            command = [module, "serve", "--port=0"]
             for name in settings.keys() & {"secret", "previous_secret"}:
                 env[f"PGWAKE_{name.upper()}"] = settings.pop(name)
             settings["cors_origin"] = settings.pop("cors_origins", [])
@@ -99,7 +102,8 @@ class Server:
         self.port = int(wait_for(self._announced_port, timeout=60))
 
     def _announced_port(self):
-        assert self.process.poll() is None, self.log
+        if self.process.poll() is not None:
+            raise self.Exited(self.log)
         match = re.search(r"http://127\.0\.0\.1:(\d+)", self.log)
         return match and match[1]
 

@@ -1,0 +1,99 @@
+"""Holding a history to the guarantees. It shares no code with pgwake."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from typing import NamedTuple
+
+
+class Violation(NamedTuple):
+    kind: str
+    detail: str
+
+
+def violations(history):
+    drafts = {draft.id: draft for batch in history.batches for draft in batch.drafts}
+    found = [*_transactions(history), *_log_order(history)]
+    for record in history.records:
+        found += _client(record, history.logs, drafts)
+    return found
+
+
+def _transactions(history):
+    """The log has each committed batch whole and once, and nothing else."""
+    logged = Counter(event.id for log in history.logs.values() for event in log)
+    for batch in history.batches:
+        counts = {logged.pop(draft.id, 0) for draft in batch.drafts}
+        name = f"{batch.writer}'s batch from event {batch.drafts[0].id}"
+        if max(counts) > 1:
+            yield Violation("repeated", f"{name} is in the log twice")
+        elif batch.committed is False and counts != {0}:
+            yield Violation("rolled back", f"{name} is in the log")
+        elif 0 in counts and (batch.committed or 1 in counts):
+            yield Violation("lost", f"{name} is not all in the log")
+    for stranger in logged:
+        yield Violation("invented", f"nobody published event {stranger}")
+
+
+def _log_order(history):
+    """A batch keeps its order, and follows every batch that had committed when it began."""
+    batches = {draft.id: batch for batch in history.batches for draft in batch.drafts}
+    for queue, log in history.logs.items():
+        if [event.position for event in log] != list(range(1, len(log) + 1)):
+            yield Violation("positions", f"those of {queue} are not 1, 2, 3…")
+        latest_start, newest = -math.inf, {}
+        for event in log:
+            if batch := batches.get(event.id):
+                overtaken = (batch.confirmed or math.inf) < latest_start
+                if overtaken or newest.get(id(batch), -1) > event.id:
+                    yield Violation("order", f"event {event.id} is too late in {queue}")
+                latest_start, newest[id(batch)] = max(latest_start, batch.began), event.id
+
+
+def _client(record, logs, drafts):
+    """It got just its events, in the log's order, but for what a due resync passed over."""
+    due = {
+        queue: [event for event in log if event.id in drafts and record.may_see(drafts[event.id])]
+        for queue, log in logs.items()
+    }
+    places = {event.id: (queue, n) for queue in due for n, event in enumerate(due[queue])}
+    reached, seen = dict.fromkeys(due, 0), set()
+    for step in _in_order(record):
+        if not isinstance(step, int):
+            events, first = due[step.queue], reached[step.queue]
+            if not _is_due(step, logs[step.queue], events[first - 1].position if first else 0):
+                yield Violation("needless resync", f"{record.name} got {step}")
+            reached[step.queue] = max(first, bisect_right(events, (step.position, math.inf)))
+        elif step not in places:
+            shown = step in drafts and not record.may_see(drafts[step])
+            yield Violation("wrong user" if shown else "rolled back", f"{record.name} got {step}")
+        elif step in seen:
+            yield Violation("repeated", f"{record.name} got {step} twice")
+        else:
+            seen.add(step)
+            queue, place = places[step]
+            if place < reached[queue]:
+                yield Violation("order", f"{record.name} got {step} after a later event")
+            elif place > reached[queue]:
+                yield Violation("lost", f"{record.name} missed {due[queue][reached[queue]]}")
+            reached[queue] = max(reached[queue], place + 1)
+    for queue, events in due.items():
+        if reached[queue] < len(events):
+            yield Violation("lost", f"{record.name} never got {events[reached[queue]]}")
+
+
+def _in_order(record):
+    done = 0
+    for resync in record.resyncs:
+        yield from record.ids[done : resync.after]
+        yield resync
+        done = resync.after
+    yield from record.ids[done:]
+
+
+def _is_due(resync, log, position):
+    """Nothing was restored, so the one good reason is that a later event had been removed."""
+    later = log[bisect_right(log, (position, math.inf)) :]
+    return resync.reason == "trimmed" and any(
+        event.removed_at is not None and event.removed_at <= resync.at for event in later
+    )

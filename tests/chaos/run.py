@@ -1,0 +1,93 @@
+"""One run: load, then load with faults, then time for every client to catch up."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from pgwake.database import connect
+from tests.chaos import clients, witness
+from tests.chaos.checker import Violation
+from tests.chaos.faults import Nemesis
+from tests.chaos.history import QUEUES, History
+from tests.chaos.world import POOL_SIZE, Usage, new_world
+from tests.chaos.writers import Writers
+from tests.support.sql import head, value
+from tests.support.tokens import token
+from tests.support.waiting import wait_for
+
+_EVERYTHING = [f"{queue}:*" for queue in QUEUES]
+_PING = {"stream": "ping", "data": 0}
+_BLOCKED_PUBLISHERS = "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
+_MEMORY_SLACK = 1.15  # Python keeps some of what it has freed.
+
+
+class Outcome(NamedTuple):
+    history: History
+    faults: Counter
+    connects: int
+    before: Usage  # Server 0's, with no client.
+    after: Usage
+
+
+def run(faults, seed, client_count, warm_up=0, spark=True, mutant=None, say=lambda _: None):
+    direct = ("sql", "spark") if spark else ("sql",)
+    with new_world(mutant) as world:
+        with connect(world.dsn) as conn:
+            since = head(conn, *_EVERYTHING)
+        crowd = [clients.Client(number, world, since, seed) for number in range(client_count)]
+        writers = Writers(world, seed)
+        with writers.running(*direct):
+            with clients.running(crowd), writers.running("http"):
+                wait_for(lambda: writers.have_committed("http", *direct), timeout=150)
+                time.sleep(warm_up)
+            before = _usage_at_rest(world)
+            with clients.running(crowd), writers.running("http"):
+                inflicted = Nemesis(world, crowd).inflict(faults, say)
+        _catch_up(world, crowd)
+        with suppress(AssertionError):  # A silenced connection takes a while to be replaced.
+            wait_for(lambda: not leaks(before, _usage_at_rest(world)))
+        after = _usage_at_rest(world)
+        with connect(world.dsn) as conn:
+            witness.settle(conn, writers.batches)
+            history = History(writers.batches, witness.logs(conn), [c.record for c in crowd])
+    return Outcome(history, inflicted, sum(client.connects for client in crowd), before, after)
+
+
+def leaks(before, after):
+    allowed = before._replace(megabytes=before.megabytes * _MEMORY_SLACK)
+    return [
+        Violation("leak", f"{name} went from {start} to {end}")
+        for name, start, end, limit in zip(Usage._fields, before, after, allowed, strict=True)
+        if end > limit
+    ]
+
+
+def _catch_up(world, crowd):
+    """The servers have to sequence what waits by themselves. The checker names who stays behind."""
+    with connect(world.dsn) as conn:
+        wait_for(lambda: not value(conn, "SELECT sum(waiting) FROM pgwake.queues"))
+        heads = dict(conn.execute("SELECT queue, head FROM pgwake.queues").fetchall())
+    for client in crowd:
+        client.stalled_until = client.away_until = 0
+    with clients.running(crowd), suppress(AssertionError):
+        wait_for(lambda: all(client.has_reached(heads) for client in crowd), timeout=60)
+
+
+def _usage_at_rest(world):
+    """Connections to the database are opened on demand, so first have it open them all."""
+    server, granted = world.servers[0], token(publish=["*"], subscribe=["*"])
+    with connect(world.dsn) as conn, ThreadPoolExecutor(POOL_SIZE) as threads:
+        with conn.transaction():
+            conn.execute("LOCK TABLE pgwake.q_default")
+            request = partial(server.request, "POST", "/publish", granted, json=_PING)
+            answers = [threads.submit(request) for _ in range(POOL_SIZE)]
+            wait_for(lambda: value(conn, _BLOCKED_PUBLISHERS) == POOL_SIZE)
+        assert all(answer.result().status_code == 200 for answer in answers)
+    with server.open("ping", last=1, token=granted) as stream:
+        stream.until("pgwake.ready")
+    wait_for(lambda: "pgwake_connections 0.0" in server.get("/metrics").text)
+    samples = [world.usage() for _ in range(5)]  # The last request's socket may still be closing.
+    return min(samples, key=lambda usage: usage.descriptors)

@@ -1,0 +1,63 @@
+"""Each kind of violation, planted in a history that is otherwise right."""
+
+import pytest
+
+from tests.chaos.checker import violations
+from tests.chaos.history import Batch, Draft, History, Logged, Record, Resync
+from tests.chaos.run import leaks
+from tests.chaos.world import Usage
+
+
+def kinds(log=(1, 2, 3, 4, 5), got=(1, 2, 5), resync=None, removed_at=None):
+    batches = [
+        Batch("sql", [Draft(1, "red:a", None), Draft(2, "red:a", ("staff",))], 0, 1, True),
+        Batch("sql", [Draft(3, "red:a", ("user:2",)), Draft(4, "red:b", None)], 0, 1, True),
+        Batch("http", [Draft(5, "red:a", None)], 2, 3, True),
+        Batch("sql", [Draft(6, "red:a", None)], 2, None, False),
+        Batch("http", [Draft(7, "red:a", None), Draft(8, "red:a", None)], 2, None, None),
+    ]
+    logged = [Logged(n, id, removed_at if id == 2 else None) for n, id in enumerate(log, 1)]
+    record = Record("client", ["red:a"], frozenset(["staff"]), got, [resync] if resync else [])
+    return {each.kind for each in violations(History(batches, {"red": logged}, [record]))}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, set()),
+        ({"log": (3, 1, 4, 2, 5)}, set()),
+        ({"log": (1, 2, 3, 4, 5, 7, 8), "got": (1, 2, 5, 7, 8)}, set()),
+        ({"got": (1, 5)}, {"lost"}),
+        ({"got": (1, 2)}, {"lost"}),
+        ({"got": (1, 2, 2, 5)}, {"repeated"}),
+        ({"got": (2, 1, 5)}, {"lost", "order"}),
+        ({"got": (1, 2, 3, 5)}, {"wrong user"}),
+        ({"got": (1, 2, 4, 5)}, {"wrong user"}),
+        ({"got": (1, 2, 5, 6)}, {"rolled back"}),
+        ({"log": (1, 2, 3, 4, 5, 6), "got": (1, 2, 5, 6)}, {"rolled back"}),
+        ({"log": (1, 2, 5)}, {"lost"}),
+        ({"log": (1, 2, 3, 4, 5, 7), "got": (1, 2, 5, 7)}, {"lost"}),
+        ({"log": (1, 2, 3, 4, 4, 5)}, {"repeated"}),
+        ({"log": (1, 2, 4, 3, 5)}, {"order"}),
+        ({"log": (1, 2, 3, 5, 4)}, {"order"}),
+        ({"log": (1, 2, 3, 4, 5, 9)}, {"invented"}),
+    ],
+)
+def test_each_fault_is_named(change, expected):
+    assert kinds(**change) == expected
+
+
+def test_a_resync_excuses_only_what_it_passes_over_and_only_after_a_removal():
+    resync = Resync(after=1, queue="red", reason="trimmed", position=4, at=10)
+    assert kinds(got=(1, 5), resync=resync, removed_at=9) == set()
+    assert kinds(got=(1,), resync=resync, removed_at=9) == {"lost"}
+    assert kinds(got=(1, 2, 5), resync=resync, removed_at=9) == {"order"}
+    assert kinds(got=(1, 5), resync=resync, removed_at=11) == {"needless resync"}
+    epoch = resync._replace(reason="epoch")
+    assert kinds(got=(1, 5), resync=epoch, removed_at=9) == {"needless resync"}
+
+
+def test_growth_is_a_leak():
+    before = Usage(100, 30, 8)
+    assert leaks(before, Usage(110, 30, 7)) == []
+    assert len(leaks(before, Usage(120, 31, 9))) == 3

@@ -1,0 +1,30 @@
+import pytest
+
+from tests.chaos import mutants
+from tests.chaos.checker import violations
+from tests.chaos.faults import KINDS, Fault, schedule
+from tests.chaos.run import leaks, run
+
+
+@pytest.mark.timeout(400)
+def test_a_short_run_with_each_fault_breaks_no_guarantee():
+    outcome = run(schedule(1, seconds=15, count=len(KINDS), longest=1.5), 1, client_count=50)
+
+    assert violations(outcome.history) == []
+    # Memory is left to the long run: the buffers take a minute to fill.
+    assert leaks(outcome.before, outcome.after._replace(megabytes=0)) == []
+    assert set(outcome.faults) == set(KINDS)
+    assert all(record.ids for record in outcome.history.records)
+
+
+@pytest.mark.parametrize("mutant", mutants.NAMES)
+def test_a_broken_pgwake_is_caught_losing_events(mutant):
+    faults = [Fault(at, "drop_clients", seconds=0.3, seed=at) for at in range(3)]
+    outcome = run(faults, 1, client_count=20, spark=False, mutant=mutant)
+
+    lost = [each for each in violations(outcome.history) if each.kind == "lost"]
+    assert [each for each in lost if each.detail.startswith("client")]
+
+
+def test_a_schedule_depends_on_its_seed_alone():
+    assert schedule(7, 60, 30, 5) == schedule(7, 60, 30, 5) != schedule(8, 60, 30, 5)

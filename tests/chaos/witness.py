@@ -1,0 +1,49 @@
+"""The truth about a run, which trimming cannot erase.
+
+Triggers copy each row that enters or leaves the log, in the same transaction. A SQL writer enters
+its batch in a ledger, so its outcome is known even if the answer to COMMIT never came.
+"""
+
+from tests.chaos.history import QUEUES, Logged
+from tests.support.sql import column
+
+_TABLES = """
+CREATE TABLE public.ledger (first_id bigint PRIMARY KEY);
+CREATE TABLE public.entered (queue text, position bigint, id bigint);
+CREATE TABLE public.removed (queue text, position bigint, at timestamptz DEFAULT clock_timestamp());
+CREATE FUNCTION public.witness() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'INSERT' THEN
+        INSERT INTO public.entered VALUES (TG_ARGV[0], NEW.position, (NEW.message -> 'id')::bigint);
+    ELSE
+        INSERT INTO public.removed VALUES (TG_ARGV[0], OLD.position);
+    END IF;
+    RETURN NULL;
+END $$
+"""
+_TRIGGER = """
+CREATE TRIGGER witness AFTER INSERT OR DELETE ON pgwake.a_{0}
+FOR EACH ROW EXECUTE FUNCTION public.witness('{0}')
+"""
+_LOG = """
+SELECT position, id, date_part('epoch', at)
+FROM public.entered LEFT JOIN public.removed USING (queue, position)
+WHERE queue = %s ORDER BY position
+"""
+
+
+def install(conn):
+    conn.execute(_TABLES)
+    for queue in QUEUES:
+        conn.execute(_TRIGGER.format(queue))
+
+
+def logs(conn):
+    return {queue: [Logged(*row) for row in conn.execute(_LOG, [queue])] for queue in QUEUES}
+
+
+def settle(conn, batches):
+    committed = set(column(conn, "SELECT first_id FROM public.ledger"))
+    for batch in batches:
+        if batch.writer == "sql" and batch.committed is None:
+            batch.committed = batch.drafts[0].id in committed

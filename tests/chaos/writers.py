@@ -1,0 +1,131 @@
+"""Publishing by SQL, HTTP and Spark. A batch that fails is not tried again."""
+
+import itertools
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import httpx
+import psycopg
+
+import pgwake
+from tests.chaos.history import GROUPS, QUEUES, STREAMS, USERS, Batch, Draft
+from tests.support.tokens import token
+from tests.support.zygote import CHECKOUT
+
+_THREADS = {"sql": 4, "http": 2, "spark": 1}
+
+
+def data(draft):
+    """A few are large, so that a stalled client's socket fills."""
+    return {"id": draft.id, "padding": "x" * (20_000 if draft.id % 97 == 0 else 50)}
+
+
+class Writers:
+    def __init__(self, world, seed):
+        self._world = world
+        self._seeds = random.Random(f"{seed} writers")
+        self._ids = itertools.count(1)
+        self.batches = []
+
+    @contextmanager
+    def running(self, *kinds):
+        jobs = [getattr(self, f"_by_{kind}") for kind in kinds for _ in range(_THREADS[kind])]
+        stopping = threading.Event()
+        with ThreadPoolExecutor(len(jobs)) as threads:
+            futures = [
+                threads.submit(job, random.Random(self._seeds.random()), stopping) for job in jobs
+            ]
+            try:
+                yield
+            finally:
+                stopping.set()
+                for future in futures:
+                    future.result()
+
+    def have_committed(self, *kinds):
+        return {batch.writer for batch in self.batches if batch.confirmed} >= set(kinds)
+
+    def _begin(self, writer, chance, size, streams=STREAMS):
+        drafts = [
+            Draft(next(self._ids), chance.choice(streams), _audience(chance)) for _ in range(size)
+        ]
+        self.batches.append(batch := Batch(writer, drafts, time.time()))
+        return batch
+
+    def _by_sql(self, chance, stopping):
+        """Transactions overlap, so they commit in another order than they took their ids in."""
+        while not stopping.wait(0.1):
+            with suppress(psycopg.OperationalError), psycopg.connect(self._world.dsn) as conn:
+                while not stopping.wait(chance.uniform(0, 0.2)):
+                    self._transact(conn, chance, stopping)
+
+    def _transact(self, conn, chance, stopping):
+        batch = self._begin("sql", chance, 600 if chance.random() < 0.001 else chance.randint(1, 4))
+        conn.execute("INSERT INTO public.ledger VALUES (%s)", [batch.drafts[0].id])
+        for draft in batch.drafts:
+            pgwake.publish(conn, draft.stream, data(draft), visible_to=draft.visible_to)
+        stopping.wait(5 if chance.random() < 0.005 else chance.uniform(0, 0.1))
+        if chance.random() < 0.15:
+            batch.committed = False
+            conn.rollback()
+        else:
+            conn.commit()
+            batch.committed, batch.confirmed = True, time.time()
+
+    def _by_http(self, chance, stopping):
+        headers = {"Authorization": f"Bearer {token(publish=['*'], expires_in=86400)}"}
+        with httpx.Client(headers=headers, timeout=10, trust_env=False) as client:
+            while not stopping.wait(chance.uniform(0, 0.4)):
+                batch = self._begin("http", chance, chance.randint(1, 4))
+                url = chance.choice(self._world.servers).url("/publish")
+                with suppress(httpx.TransportError):
+                    answer = client.post(url, json=[_row(draft) for draft in batch.drafts])
+                    assert answer.status_code in (200, 503), answer.text
+                    if answer.status_code == 200:
+                        batch.committed, batch.confirmed = True, time.time()
+
+    def _by_spark(self, chance, stopping):
+        command = [sys.executable, "-m", "tests.chaos.spark_jobs", self._world.dsn]
+        with (
+            tempfile.TemporaryFile("w+") as log,
+            subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=CHECKOUT,
+                env={**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable},
+                text=True,
+            ) as driver,
+        ):
+            while not stopping.is_set():
+                queue = chance.choice(QUEUES)
+                streams = [stream for stream in STREAMS if stream.startswith(queue)]
+                batch = self._begin("spark", chance, chance.randint(20, 200), streams)
+                rows = [_row(draft) for draft in batch.drafts]
+                print(json.dumps([queue, rows]), file=driver.stdin, flush=True)
+                if not (answer := driver.stdout.readline()):
+                    log.seek(0)
+                    raise AssertionError(f"Spark has exited:\n{log.read()[-3000:]}")
+                if answer == "committed\n":
+                    batch.committed, batch.confirmed = True, time.time()
+                stopping.wait(chance.uniform(2, 8))
+
+
+def _audience(chance):
+    if chance.random() < 0.7:
+        return None
+    names = [*GROUPS, *(f"user:{n}" for n in range(USERS))]
+    return tuple(chance.sample(names, chance.randint(0, 3)))
+
+
+def _row(draft):
+    return {"stream": draft.stream, "data": data(draft), "visible_to": draft.visible_to}
