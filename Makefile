@@ -3,9 +3,12 @@
 PYTHON ?= python3
 SETUP = $(PYTHON) -m scripts.setup
 RUN = . .tools/activate && exec
-APART = --ignore tests/spark_cluster --ignore tests/too_old
+TESTED = postgres java chromium nginx pgbouncer node rails
+# The tests often wait, so it takes more processes than cores to keep two cores busy.
+PYTEST = pytest -n 4 --dist loadgroup --no-loadscope-reorder --ignore tests/spark_cluster --ignore tests/too_old
 
-.PHONY: help demo test test-cluster test-too-old example-fastapi example-django example-rails lint bench compose-check
+.PHONY: help demo test test-cluster test-too-old test-postgres-14 test-postgres-newest chaos fuzz
+.PHONY: example-fastapi example-django example-rails lint bench compose-check
 .NOTPARALLEL:
 
 help:
@@ -15,7 +18,10 @@ help:
 	@echo "make lint           the same without the tests"
 	@echo "make test-cluster   kill parts of a standalone Spark cluster mid-job"
 	@echo "make test-too-old   see that PostgreSQL 13 is refused"
-	@echo "make bench          measure latency, fan-out and Spark"
+	@echo "make test-postgres-14  the tests on that version; also test-postgres-newest"
+	@echo "make chaos          half an hour of faults, and a check of every client's events"
+	@echo "make fuzz           fuzz the parsers and the frame encoder"
+	@echo "make bench          measure speed and costs beside Nchan, sse-starlette and JDBC"
 	@echo "make compose-check  validate docker-compose.yml"
 
 demo:
@@ -34,10 +40,21 @@ example-rails:
 	@$(SETUP) postgres node rails
 	@$(RUN) python examples/rails/run.py $(ARGS)
 
-# The tests often wait, so it takes more processes than cores to keep two cores busy.
 test: lint
-	@$(SETUP) postgres java chromium nginx pgbouncer node rails
-	$(RUN) pytest -n 4 --dist loadgroup --no-loadscope-reorder $(APART) $(ARGS)
+	@$(SETUP) $(TESTED)
+	$(RUN) $(PYTEST) $(ARGS)
+
+test-postgres-14 test-postgres-newest: test-%:
+	@$(SETUP) $(TESTED) $*
+	$(RUN) env PGWAKE_POSTGRES_BIN="$$OTHER_POSTGRES_BIN" $(PYTEST) $(ARGS)
+
+chaos:
+	@$(SETUP) postgres java
+	$(RUN) python -m tests.chaos $(ARGS)
+
+fuzz:
+	@$(SETUP) postgres
+	$(RUN) uv run --no-sync --with atheris python -m tests.fuzz $(ARGS)
 
 test-cluster:
 	@$(SETUP) postgres java

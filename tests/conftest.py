@@ -5,6 +5,7 @@ Databases belong to a role that is not a superuser, as they would at a hosting p
 
 import gc
 import itertools
+import os
 import resource
 import shutil
 import signal
@@ -22,6 +23,7 @@ from psycopg.conninfo import make_conninfo
 from pgwake.database import connect
 from pgwake_cli.cluster import Cluster
 from pgwake_cli.migrate import migrate
+from pgwake_cli.postgres_binaries import find_binaries
 from tests.support.servers import Server
 
 settings.register_profile(
@@ -42,7 +44,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, 4096), _hard))
 
 # Their files share a JVM or a browser, or would start several JVMs at once.
 _IN_ONE_PROCESS = ("spark", "demo", "dashboard")
-_LONGEST = (*_IN_ONE_PROCESS, "web", "streamer")
+_LONGEST = (*_IN_ONE_PROCESS, "chaos", "web", "streamer")
 
 _database_numbers = itertools.count()
 
@@ -67,6 +69,8 @@ def pytest_collection_finish():
 
 @cache
 def docker_answers():
+    if "OTHER_POSTGRES_BIN" in os.environ:  # That version is the one to test.
+        return False
     with suppress(docker.errors.DockerException, OSError):
         return docker.from_env(timeout=5).ping()
     return False
@@ -75,7 +79,7 @@ def docker_answers():
 def pytest_report_header():
     if docker_answers():
         return "PostgreSQL: in a container, through testcontainers"
-    return "PostgreSQL: a local cluster (no Docker engine answers)"
+    return f"PostgreSQL: a local cluster, from {find_binaries()}"
 
 
 @pytest.fixture(scope="session")

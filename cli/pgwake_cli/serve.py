@@ -68,6 +68,13 @@ def serve(
         int | None,
         Option(envvar="PGWAKE_MAX_CONNECTIONS", help="Streams a worker, within the file limit."),
     ] = None,
+    max_connections_per_user: Annotated[
+        int,
+        Option(envvar="PGWAKE_MAX_CONNECTIONS_PER_USER", help="Streams of one user, a worker."),
+    ] = 1000,
+    max_replays: Annotated[
+        int, Option(envvar="PGWAKE_MAX_REPLAYS", help="Replays from the log at once, a worker.")
+    ] = 32,
     stall_timeout: Annotated[
         float,
         Option(envvar="PGWAKE_STALL_TIMEOUT", help="Seconds for which a client may read nothing."),
@@ -118,6 +125,8 @@ def serve(
             pool_size=pool_size,
             listen_dsn=listen_dsn,
             max_connections=max_connections,
+            max_connections_per_user=max_connections_per_user,
+            max_replays=max_replays,
             stall_timeout=stall_timeout,
             server_name=server_name,
             metrics=metrics.value,

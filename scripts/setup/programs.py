@@ -70,9 +70,14 @@ def _postgres(prefix: Path | None) -> dict[str, str] | None:
     return {"PGWAKE_POSTGRES_BIN": folder} if chosen else {}
 
 
-def _old_postgres(prefix: Path | None) -> dict[str, str] | None:
-    folder = prefix / "bin" if prefix else Path("/usr/lib/postgresql/13/bin")
-    return {"OLD_POSTGRES_BIN": str(folder)} if _output(folder / "postgres", "--version") else None
+def _other_postgres(title: str, package: str, variable: str) -> Program:
+    """One that tests want besides the machine's own."""
+
+    def find(prefix: Path | None) -> dict[str, str] | None:
+        works = prefix and _output(prefix / "bin" / "postgres", "--version")
+        return {variable: f"{prefix}/bin"} if works else None
+
+    return Program(title, find, {"conda": package}, shared=True)
 
 
 def _java(prefix: Path | None) -> dict[str, str] | None:
@@ -145,9 +150,9 @@ PROGRAMS = {
         },
         shared=True,
     ),
-    "old-postgres": Program(
-        "PostgreSQL 13", _old_postgres, {"conda": "postgresql=13"}, shared=True
-    ),
+    "old-postgres": _other_postgres("PostgreSQL 13", "postgresql=13", "OLD_POSTGRES_BIN"),
+    "postgres-14": _other_postgres("PostgreSQL 14", "postgresql=14", "OTHER_POSTGRES_BIN"),
+    "postgres-newest": _other_postgres("The newest PostgreSQL", "postgresql", "OTHER_POSTGRES_BIN"),
     "java": Program(
         "Java 17 or later",
         _java,

@@ -10,9 +10,12 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
 
-from pgwake.errors import NOT_MIGRATED, Denied, Error, Unavailable, Unusable, refusal
+from pgwake.errors import NOT_MIGRATED, Denied, Error, Unavailable, Unusable, quote, refusal
 
 Connection = psycopg.Connection[TupleRow]
+
+# The newest migration. A later one may be installed: migrations keep earlier releases working.
+SCHEMA_VERSION = "0001"
 
 # Prepared statements would not survive transaction pooling.
 CONNECTION_OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
@@ -64,6 +67,10 @@ def connect(dsn: str) -> Connection:
             f"cannot connect to the database: {first_line(error)}. "
             "Check the DSN, and that PostgreSQL is running."
         ) from None
+    except OSError as error:
+        raise Unavailable(
+            f"cannot connect to the database: {error.strerror}. Check this process's file limit."
+        ) from None
 
 
 def check_schema(conn: Connection) -> None:
@@ -75,6 +82,12 @@ def check_schema(conn: Connection) -> None:
         raise Unusable("the database is a read-only replica. Point the DSN at the primary.")
     if not installed:
         raise Unusable(NOT_MIGRATED)
+    (found,) = fetch_row(conn, "SELECT coalesce(max(version_num), '') FROM pgwake.schema_version")
+    if found < SCHEMA_VERSION:
+        raise Unusable(
+            f"the pgwake schema is at version {quote(found)}, and this pgwake needs "
+            f'"{SCHEMA_VERSION}". Upgrade it with "pgwake migrate".'
+        )
 
 
 def fetch_row(conn: Connection, query: str, *params: object) -> TupleRow:

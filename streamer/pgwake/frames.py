@@ -20,6 +20,7 @@ class CloseReason(StrEnum):
 
     STOPPING = "stopping"
     FULL = "full"
+    USER_LIMIT = "user_limit"
     UNAVAILABLE = "unavailable"
     QUEUE_DROPPED = "queue_dropped"
     SNAPSHOT_FAILED = "snapshot_failed"

@@ -8,6 +8,7 @@ from pgwake.patterns import Selection
 
 # As `Read.forgiven`: no loss so far is a problem, because whatever is kept was asked for.
 FORGIVE_ALL = 1 << 62
+PAGE_BYTES = 1 << 20
 
 
 class Rules(NamedTuple):
@@ -45,9 +46,7 @@ class Entry:
     plain: bytes | None = field(default=None, compare=False)
     enveloped: bytes | None = field(default=None, compare=False)
     patched: dict[Cursor, bytes] | None = field(default=None, compare=False)  # By base.
-    size: int = field(
-        init=False
-    )  # Roughly the bytes that it holds, for whatever is bounded by them.
+    size: int = field(init=False)  # Roughly the bytes that it holds.
 
     def __post_init__(self) -> None:
         self.size = len(self.data) + len(self.tags or "") + len(self.info or "")
@@ -66,6 +65,7 @@ class Read(NamedTuple):
     known_revision: int | None = None
     # Its reader filters nothing itself, and would take a run of frames in this form.
     form: Literal["plain", "envelope"] | None = None
+    max_bytes: int = PAGE_BYTES  # A page ends with the event that takes it past this.
 
 
 class Run(NamedTuple):

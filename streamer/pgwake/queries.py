@@ -12,7 +12,6 @@ from pgwake.log import NO_RULES, Entry, Page, Read, Rules, Run
 from pgwake.patterns import Selection
 
 PAGE_EVENTS = 500
-PAGE_BYTES = 1 << 20  # A page ends with the event that takes it past this.
 
 
 class Turn(NamedTuple):
@@ -38,7 +37,8 @@ def read_page(conn: Connection, read: Read, max_events: int = PAGE_EVENTS) -> Pa
         "SELECT * FROM pgwake._read(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
         (
             *(read.queue, *after, read.until, [*streams], [*prefixes]),
-            *(read.reverse, read.forgiven, read.known_revision, max_events, PAGE_BYTES, read.form),
+            *(read.reverse, read.forgiven, read.known_revision),
+            *(max_events, read.max_bytes, read.form),
         ),
         binary=True,
     ).fetchall()

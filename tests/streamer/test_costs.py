@@ -3,12 +3,13 @@
 import pytest
 
 from pgwake import queries
+from pgwake.audience import Viewer
 from pgwake.cursor import Cursor, Start
 from pgwake.dispatch import messages as m
 from pgwake.dispatch.dispatcher import Dispatcher
 from pgwake.dispatch.outbox import MAX_UNFLUSHED
 from pgwake.dispatch.recent import Bounds
-from pgwake.dispatch.tuning import BATCH_EVENTS, Tuning
+from pgwake.dispatch.tuning import BATCH_EVENTS, SMALL_PAGE_BYTES, Tuning
 from pgwake.patterns import parse_patterns, select
 from pgwake.subscription import Subscription
 from tests.support import sql
@@ -21,6 +22,7 @@ class Bench:
     def __init__(self, db, **tuning):
         self.db, self.dispatcher = db, Dispatcher(Tuning(**tuning), 0)
         self.reads, self.sends, self.listen = [], [], {}
+        self.most_reads_at_once = 0
 
     def run(self, *messages, flush=True):
         while messages:
@@ -28,6 +30,7 @@ class Bench:
                 self.dispatcher.handle(message)
             effects = self.dispatcher.take_effects()
             self.reads += effects.reads
+            self.most_reads_at_once = max(self.most_reads_at_once, len(effects.reads))
             sends = [each for each in effects.deliveries if isinstance(each, m.Send)]
             self.sends += sends
             self.listen |= effects.listen
@@ -132,7 +135,7 @@ def test_a_live_event_does_not_wait_for_a_crowd_that_is_replaying(db):
     cursor = sql.head(db, "a")
     bench.run(connect("live", "b"))
     bench.publish("a", *range(400))
-    bench.run(*(connect(sink, since=cursor) for sink in range(500)), flush=False)
+    bench.run(*(connect(sink, f"a own-{sink}", cursor) for sink in range(500)), flush=False)
     bench.publish("b", "now", flush=False)
     assert bench.received("live") == ["now"]
     replayed = sum(send.data.count(b"data: ") for send in bench.sends)
@@ -147,3 +150,51 @@ def test_an_events_audience_counts_towards_the_buffers_bytes(db):
     bench.publish("a", 1)
     bench.run(connect("second", since=cursor))
     assert (bench.received("second"), bench.replays()) == ([1], 1)
+
+
+def test_clients_that_resume_alike_share_their_frames_unless_an_event_is_personal(db):
+    def resume(cursor):
+        bench, users = Bench(db), {name: Viewer.of({"sub": name}, None, {}) for name in "xyz"}
+        bench.run(*(connect(name, since=cursor)._replace(viewer=users[name]) for name in users))
+        replays = {id(send.data) for send in bench.sends if b"data: 1\n" in send.data}
+        return len(replays), [bench.received(name) for name in users]
+
+    cursor = sql.head(db, "a")
+    sql.publish(db, "a", 1, 2)
+    sql.sequence(db)
+    assert resume(cursor) == (1, [[1, 2]] * 3)
+    db.execute("SELECT pgwake.publish('a', '3', visible_to => '{user:x}')")
+    sql.publish(db, "a", 4)
+    sql.sequence(db)
+    assert resume(cursor) == (3, [[1, 2, 3, 4], [1, 2, 4], [1, 2, 4]])
+
+
+def test_only_so_many_replays_read_at_once_and_the_others_take_turns(db):
+    cursor = sql.head(db, "a")
+    for number in range(20):
+        sql.publish(db, f"s{number}", *range(12))
+    sql.sequence(db)
+    bench = Bench(db, max_replays=3, read_limit=4)
+    bench.run(*(connect(number, f"s{number}", cursor) for number in range(20)))
+    assert bench.most_reads_at_once == 3
+    assert [bench.received(number) for number in range(20)] == [list(range(12))] * 20
+    first_pages = [request.read.selection for request in bench.reads if not request.live][:20]
+    assert len(set(first_pages)) == 20, "nobody has a second page before all have had one"
+
+
+@pytest.mark.parametrize("buffered", [0, 5000])
+def test_pages_are_small_while_many_sockets_are_full_but_nobody_waits_for_those(db, buffered):
+    bench = Bench(db, max_replays=2, recent=Bounds(events=buffered))
+    cursor = sql.head(db, "a")
+    bench.run(connect("stalled"), connect("stalled too"))
+    bench.run(m.Blocked("stalled"), m.Blocked("stalled too"))
+    bench.publish("a", *["x" * 10_000] * 50)
+
+    def largest_send_to(sink):
+        bench.run(connect(sink, since=cursor))
+        assert len(bench.received(sink)) == 50
+        return max(len(send.data) for send in bench.sends if sink in send.sinks)
+
+    assert largest_send_to("in the crowd") < SMALL_PAGE_BYTES + 11_000
+    bench.run(m.Disconnect("stalled"))
+    assert largest_send_to("after it") > 3 * SMALL_PAGE_BYTES

@@ -105,9 +105,9 @@ class Interleavings(RuleBasedStateMachine):
         for queue in "ab":
             self.new_log(queue)
 
-    @initialize(read_limit=st.integers(1, 4), buffered=st.integers(0, 6))
-    def start(self, read_limit, buffered):
-        self.tuning = Tuning(3, read_limit, 4, Bounds(events=buffered, seconds=5))
+    @initialize(read_limit=st.integers(1, 4), buffered=st.integers(0, 6), replays=st.integers(1, 3))
+    def start(self, read_limit, buffered, replays):
+        self.tuning = Tuning(3, read_limit, 4, Bounds(events=buffered, seconds=5), replays)
         self.restart_server()
 
     # The database.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pgwake
 from pgwake import frames, queries
 from pgwake.cursor import Cursor
-from pgwake.log import Read
+from pgwake.log import PAGE_BYTES, Read
 from pgwake.patterns import parse_patterns, select
 from tests.support import sql
 from tests.support.tokens import SECRET, token
@@ -99,7 +99,7 @@ def test_a_run_is_bounded_by_bytes(db):
     sql.publish(db, "a", *["x" * 1500] * 2000)
     db.execute("SELECT pgwake.publish('b', '1e100000') FROM generate_series(1, 501)")
     sql.sequence(db)
-    assert 0.9 < len(read(db, start, "a", limit=500).run.frames) / queries.PAGE_BYTES < 1.1
+    assert 0.9 < len(read(db, start, "a", limit=500).run.frames) / PAGE_BYTES < 1.1
     numbers = read(db, start, "b", limit=500)
     assert (numbers.run, len(numbers.entries)) == (None, 11)
 

@@ -92,6 +92,7 @@ class Server:
             env["MOUNTED_SETTINGS"] = json.dumps(settings, default=str)
         self._log = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
         self._streams = []
+        self.may_fail = False
         # A connection for each request, so that none lingers in the server's counts.
         no_reuse = httpx.Limits(max_keepalive_connections=0)
         # It speaks no TLS, and loading the certificates would cost more than the fork.
@@ -150,4 +151,4 @@ class Server:
             self.process.wait(15)
         finally:
             self.process.kill()
-        assert "Traceback" not in self.log, self.log
+        assert self.may_fail or "Traceback" not in self.log, self.log

@@ -50,6 +50,8 @@ def create_app(
     pool_size: int = Settings.pool_size,
     listen_dsn: str | None = None,
     max_connections: int | None = None,
+    max_connections_per_user: int = Settings.max_connections_per_user,
+    max_replays: int = Settings.max_replays,
     stall_timeout: float = Settings.stall_timeout,
     server_name: str | None = None,
     metrics: Literal["all", "basic", "off"] = "all",
@@ -86,6 +88,8 @@ def create_app(
             pool_size=pool_size,
             listen_dsn=listen_dsn,
             max_connections=max_connections,
+            max_connections_per_user=max_connections_per_user,
+            max_replays=max_replays,
             stall_timeout=stall_timeout,
             server_name=server_name,
             metrics=metrics,
@@ -143,9 +147,7 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
         hub = lifetime.hub()
         if hub.has_stopped:
             return _error(503, "stopped", "this server was told to stop. Restart its process.")
-        if hub.stopping or hub.streamer.is_alive():
-            return JSONResponse({"status": "ok"})
-        return _error(503, "failed", "a thread has died. See the log, and restart the server.")
+        return JSONResponse({"status": "ok"})
 
     @app.get("/readyz")
     async def readyz() -> Response:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import resource
+import signal
 import socket
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -52,10 +53,13 @@ class Hub:
             listen_dsn=settings.listen_dsn or settings.dsn,
             poll_interval=settings.poll_interval,
             pool_size=settings.pool_size,
-            tuning=Tuning(settings.heartbeat, settings.read_limit),
+            tuning=Tuning(
+                settings.heartbeat, settings.read_limit, max_replays=settings.max_replays
+            ),
             roster=self._roster,
             deliver=partial(self._hand_over, self._deliver),
             obey=lambda orders: self._hand_over(self._control.obey, orders),
+            fail=partial(self._hand_over, self._fail),
         )
         self._services = Services(settings, self.streamer, self._roster)
         self._visitors = Visitors()
@@ -137,6 +141,10 @@ class Hub:
         metrics.WORKERS_LISTENING.set(bool(self.streamer.reporter.listening))
 
     def _begin(self, visit: Visit, identity: Identity, as_admin: bool) -> None:
+        user = identity.claims.get("sub")
+        if self._visitors.count_of(user) >= self.settings.max_connections_per_user:
+            visit.close(CloseReason.USER_LIMIT)
+            return
         visit.begin(identity, as_admin)
         self._was_busy = True
         self._visitors.identified(visit)
@@ -171,6 +179,17 @@ class Hub:
         if not self.stopping:
             self.stop()
             self._telling = asyncio.create_task(tell_the_process())
+
+    def _fail(self, thread: str) -> None:
+        """Nothing could be trusted from here on. Clients resume elsewhere, from their last ids."""
+        if not self.stopping:
+            logger.critical("the thread %s has died, so this process exits", thread)
+            self.stop()
+            for sink in list(self._visits):
+                sink.close()
+            if self.settings.on_failure:
+                self.settings.on_failure()
+            os.kill(os.getpid(), signal.SIGTERM)
 
     async def _finish(self) -> None:
         attendance = self._services.attendance

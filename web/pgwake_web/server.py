@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,8 +20,8 @@ from pgwake.errors import Error, quote
 from pgwake_web.app import build_app
 from pgwake_web.logs import Logs
 from pgwake_web.metrics_route import SHARED_FOLDER
+from pgwake_web.protocol import EventsProtocol
 from pgwake_web.settings import Settings
-from pgwake_web.transport import EventsProtocol
 
 _BACKLOG = 4096
 
@@ -58,10 +59,12 @@ def serve(
 ) -> None:
     """Serve until SIGINT or SIGTERM. `pages` is a folder of static files to serve at /."""
     _raise_file_limit()
+    failed = threading.Event()
     settings = replace(
         settings,
         server_name=settings.server_name or f"{socket.gethostname()}:{sock.getsockname()[1]}",
         on_stop=partial(os.kill, os.getpid(), signal.SIGTERM),
+        on_failure=failed.set if workers == 1 else None,  # One of several is replaced.
     )
     config = uvicorn.Config(
         partial(build_app, settings, pages),
@@ -88,6 +91,8 @@ def serve(
                 uvicorn.Server(config).run([sock])
             else:
                 runner.run()
+    if failed.is_set():
+        raise Error("a thread of the server has died, and the log says how. Start it again.")
 
 
 @contextmanager

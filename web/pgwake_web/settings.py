@@ -37,6 +37,8 @@ _RANGES = {
     "read_limit": (1, 10_000),
     "pool_size": (2, 100),
     "max_connections": (1, 100_000_000),
+    "max_connections_per_user": (1, 100_000_000),
+    "max_replays": (1, 10_000),
     "stall_timeout": (0.1, _DAY),
 }
 
@@ -51,6 +53,8 @@ class Settings:
     pool_size: int = 4
     listen_dsn: str | None = field(default=None, repr=False)
     max_connections: int | None = None  # None: as many as the file limit allows.
+    max_connections_per_user: int = 1000
+    max_replays: int = 32
     stall_timeout: float = 30
     audience_filters: Mapping[str, AudienceFilter] = field(default_factory=dict)
     # By name: a SQL function's name, or a callback.
@@ -72,6 +76,7 @@ class Settings:
     on_disconnect: Callable[[Connection], object] | None = None
     on_message: Callable[[str, Any], object] | None = None
     on_stop: Callable[[], object] | None = None
+    on_failure: Callable[[], None] | None = None  # A thread has died, so the process is exiting.
 
     @property
     def has_keys(self) -> bool:

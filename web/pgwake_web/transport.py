@@ -1,16 +1,9 @@
-"""Writing frames straight to the socket, for `pgwake serve`.
-
-A request for /events never becomes an ASGI call. Its transport is handed to a small protocol of
-our own, and uvicorn's parser and per-request objects are let go.
-"""
+"""Writing frames straight to the socket, for `pgwake serve`."""
 
 import asyncio
 from http import HTTPStatus
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
-from pgwake_web.cors import cors_headers
 from pgwake_web.hub import Hub
 from pgwake_web.refusal import Headers, Refusal
 from pgwake_web.sink import STREAM_HEADERS
@@ -19,7 +12,7 @@ from pgwake_web.sink import STREAM_HEADERS
 _FAREWELL_SECONDS = 1
 
 
-def _head(status: HTTPStatus, headers: Headers) -> bytes:
+def response_head(status: HTTPStatus, headers: Headers) -> bytes:
     """The body ends when the connection does. Without chunks, all clients get the same bytes."""
     lines = [b"HTTP/1.1 %d %s" % (status, status.phrase.encode())]
     lines += [b"%s: %s" % header for header in headers]
@@ -43,7 +36,7 @@ class SocketSink(asyncio.Protocol):
 
     def write(self, data: bytes) -> None:
         if self._cors is not None:
-            data, self._cors = _head(HTTPStatus.OK, [*STREAM_HEADERS, *self._cors]) + data, None
+            data, self._cors = response_head(HTTPStatus.OK, [*STREAM_HEADERS, *self._cors]) + data, None
         if not self._transport.is_closing():
             self._transport.write(data)
 
@@ -53,7 +46,7 @@ class SocketSink(asyncio.Protocol):
             self._watch()
 
     def refuse(self, refusal: Refusal) -> None:
-        head, self._cors = _head(refusal.status, [*refusal.headers, *(self._cors or ())]), None
+        head, self._cors = response_head(refusal.status, [*refusal.headers, *(self._cors or ())]), None
         self.write(head + refusal.body)
         self.close()
 
@@ -94,38 +87,3 @@ class SocketSink(asyncio.Protocol):
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-
-
-class EventsProtocol(HttpToolsProtocol):
-    """uvicorn's HTTP protocol, but for GET /events."""
-
-    _handed_over = False
-
-    def on_headers_complete(self) -> None:
-        if self._handed_over:
-            return
-        path, _, query = self.url.partition(b"?")
-        # Behind an unfinished response, a request has to wait its turn in uvicorn's pipeline.
-        is_next = self.cycle is None or self.cycle.response_complete
-        if path != b"/events" or self.parser.get_method() != b"GET" or not is_next:
-            super().on_headers_complete()
-            return
-        self._handed_over = True
-        self._unset_keepalive_if_required()
-        self.connections.discard(self)
-        hub: Hub = self.app_state["pgwake_hub"]
-        cors = cors_headers(hub.settings.cors_origins, self.headers)
-        hub.accept(SocketSink(hub, self.transport, self.connections, cors), query, self.headers)
-
-    def on_body(self, body: bytes) -> None:
-        if not self._handed_over:
-            super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        if not self._handed_over:
-            super().on_message_complete()
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self._handed_over:
-            del self.parser  # It refers back to us, and the cycle would wait for the collector.

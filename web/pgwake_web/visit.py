@@ -122,14 +122,14 @@ class Visit:
                 metrics.CONNECTS.inc()
                 self._services.attendance.begin(self._as_connection(), self._member)
             case Close(_, last_frame, reason):
-                self._close(reason, last_frame)
+                self.close(reason, last_frame)
             case Refuse(_, error):
                 self._queue_is_missing(error)
             case Restart(_, sent, dropped):
                 assert self.request.snapshot is not None
                 self._id, self._streaming = SNAPSHOT_ID, True
                 if self._ending:
-                    self._close(self._ending)
+                    self.close(self._ending)
                 else:
                     self.wait(self._send_snapshot(self.request.snapshot, sent, dropped))
 
@@ -140,7 +140,14 @@ class Visit:
         if self._task is None:
             self._services.tell(End(self.sink, reason))
         elif self._task.cancel():
-            self._close(reason)
+            self.close(reason)
+
+    def close(self, reason: CloseReason, last_frame: bytes | None = None) -> None:
+        """At once. One that the dispatcher may have is closed by `end` instead."""
+        if not self._is_over:
+            self.sink.write(last_frame or frames.close(self._id, reason))
+            self.sink.close()
+            self._leave(reason)
 
     def socket_changed(self) -> None:
         if self._task is None:
@@ -216,15 +223,15 @@ class Visit:
             case MissingQueue() as error:
                 self._queue_is_missing(error)
             case SnapshotFailed():
-                self._close(CloseReason.SNAPSHOT_FAILED)
+                self.close(CloseReason.SNAPSHOT_FAILED)
             case error:
                 if not isinstance(error, Error):
                     logger.error("a connection could not be opened", exc_info=error)
-                self._close(CloseReason.UNAVAILABLE)
+                self.close(CloseReason.UNAVAILABLE)
 
     def _queue_is_missing(self, error: MissingQueue) -> None:
         if self._streaming:
-            self._close(CloseReason.QUEUE_DROPPED)
+            self.close(CloseReason.QUEUE_DROPPED)
         else:
             self._refuse(missing_queue(error))
 
@@ -232,12 +239,6 @@ class Visit:
         self._is_over = True
         metrics.count_refusal(refusal.status)
         self.sink.refuse(refusal)
-
-    def _close(self, reason: CloseReason, last_frame: bytes | None = None) -> None:
-        if not self._is_over:
-            self.sink.write(last_frame or frames.close(self._id, reason))
-            self.sink.close()
-            self._leave(reason)
 
     def _leave(self, reason: str) -> None:
         self._is_over = True

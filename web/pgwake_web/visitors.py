@@ -43,6 +43,9 @@ class Visitors:
                     del self._by_user[visit.user]
         return visit
 
+    def count_of(self, user: str | None) -> int:
+        return 0 if user is None else len(self._by_user.get(user, ()))
+
     def of_user(self, user: str) -> Collection[Visit]:
         return list(self._by_user.get(user, ()))
 

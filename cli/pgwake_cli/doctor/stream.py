@@ -23,6 +23,7 @@ _NO_BUFFERING = (
 _NO_COMPRESSION = 'Leave text/event-stream uncompressed. In nginx: "gzip off;" for /events.'
 _AFTER_CLOSE = {
     "full": "Raise the server's --max-connections and its file limit, or add workers.",
+    "user_limit": "Use another user's token, or raise --max-connections-per-user.",
     "finished": "Pass a --stream that has not ended.",
 }
 

@@ -11,6 +11,10 @@ from pgwake.dispatch.backlog import Backlog
 from pgwake.dispatch.messages import Connect
 from pgwake.log import Entry, Page, Run
 
+# Frames made for one client that would do for another, and the number of their events. The
+# entries that they came from are kept too, since the key has their identities.
+SharedFrames = dict[Hashable, tuple[bytes, int, list[Entry]]]
+
 
 class Client:
     """It is opening (no cursors yet), catching up (cursors) or live."""
@@ -75,22 +79,31 @@ class Client:
     def forget_bases(self) -> None:
         self.bases = Bases() if self.subscription.delta else None
 
-    def advance(self, entries: list[Entry], reached: Cursor) -> bytes:
-        """Move a scan cursor past these entries. Returns the frames of those that it is sent."""
-        subscription, selection = self.subscription, self.subscription.selection(reached.queue)
-        wanted = [
-            entry
-            for entry in entries
-            if selection.matches(entry.stream)
-            and not entry.rules.transient
-            and subscription.passes_filters(entry)
-            and self.viewer.sees(entry)
-        ]
+    def advance(
+        self, entries: list[Entry], reached: Cursor, shared: SharedFrames
+    ) -> tuple[bytes, int]:
+        """Move a scan cursor past these entries, which are a slice of a page or of the buffer.
+
+        Returns the frames of those that it is sent, and how many events' worth of work that took.
+        """
         self.cursors[reached.queue] = reached
-        if self.backlog is None:
-            return self._frames(wanted, self.cursors)
-        self.backlog.add(wanted)
-        return b""
+        if not entries:
+            return b"", 0
+        if self.backlog is not None:
+            self.backlog.add(self._wanted(entries))
+            return b"", len(entries)
+        if self.bases is not None:  # Comparing costs by size.
+            work = sum(1 + len(entry.data) // 100 for entry in entries)
+            return self._frames(self._wanted(entries), self.cursors), work
+        key = (id(entries[0]), id(entries[-1]), self.subscription, *self.cursors.values())
+        if key in shared:
+            data, events, _ = shared[key]
+            self.sent += events
+            return data, 0
+        data = self._frames(wanted := self._wanted(entries), self.cursors)
+        if not any(entry.rules.personal for entry in entries):
+            shared[key] = (data, len(wanted), entries)
+        return data, len(entries)
 
     def take_run(self, run: Run, reached: Cursor) -> bytes:
         self.cursors[reached.queue] = reached
@@ -114,6 +127,18 @@ class Client:
             parts.append(self._frames(entries, backlog.cursors))
             backlog.cursors[queue] = entries[-1].cursor
         return b"".join(parts)
+
+    def _wanted(self, entries: list[Entry]) -> list[Entry]:
+        subscription = self.subscription
+        selection = subscription.selection(entries[0].cursor.queue)
+        return [
+            entry
+            for entry in entries
+            if selection.matches(entry.stream)
+            and not entry.rules.transient
+            and subscription.passes_filters(entry)
+            and self.viewer.sees(entry)
+        ]
 
     def _frames(self, entries: list[Entry], cursors: dict[str, Cursor]) -> bytes:
         if not entries:

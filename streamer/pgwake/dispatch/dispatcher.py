@@ -18,7 +18,7 @@ from pgwake import frames
 from pgwake.cursor import FINISHED, SNAPSHOT_ID, Cursor
 from pgwake.dispatch import messages as m
 from pgwake.dispatch.backlog import Backlog
-from pgwake.dispatch.client import Client
+from pgwake.dispatch.client import Client, SharedFrames
 from pgwake.dispatch.endings import Endings
 from pgwake.dispatch.feeds import Feed, Feeds
 from pgwake.dispatch.inspection import standings
@@ -26,7 +26,7 @@ from pgwake.dispatch.live import Live
 from pgwake.dispatch.notices import Noticeboard
 from pgwake.dispatch.outbox import Outbox
 from pgwake.dispatch.replays import Replays
-from pgwake.dispatch.tuning import BATCH_EVENTS, CHUNK_BYTES, RETRY_SECONDS, Tuning
+from pgwake.dispatch.tuning import BATCH_EVENTS, RETRY_SECONDS, Tuning
 from pgwake.errors import Error, MissingQueue
 from pgwake.frames import CloseReason
 from pgwake.log import FORGIVE_ALL, Entry, Page, Read, Run
@@ -40,11 +40,12 @@ class Dispatcher:
         self._endings = Endings(self._feeds, self._outbox)
         self._live = Live(self._feeds, self._endings, self._outbox)
         self._notices = Noticeboard(self._live, self._outbox)
-        self._replays = Replays(tuning.read_limit, self._outbox)
+        self._replays = Replays(tuning, self._outbox)
         self._clients: dict[m.Sink, Client] = {}
         self._turns: OrderedDict[Client, None] = OrderedDict()  # Clients that can catch up now.
         self._heartbeats: OrderedDict[Client, float] = OrderedDict()  # Soonest first.
         self._examined = 0  # In this batch of turns.
+        self._shared: SharedFrames = {}  # Likewise.
 
     def handle(self, message: m.Message) -> None:
         match message:
@@ -84,15 +85,18 @@ class Dispatcher:
                 assert_never(message)
 
     def take_effects(self) -> m.Effects:
-        if self._turns and self._outbox.has_room(live=False):
-            while self._turns and self._examined < BATCH_EVENTS:
+        if self._outbox.has_room(live=False):
+            while self._examined < BATCH_EVENTS and (client := self._next_turn()):
                 self._examined += 10  # What a turn itself costs.
-                self._catch_up(self._turns.popitem(last=False)[0])
+                self._catch_up(client)
             if self._examined >= BATCH_EVENTS:
                 self._outbox.end_batch(live=False)
-            self._examined = 0
+            self._examined, self._shared = 0, {}
         self._feeds.start_reads()
         return self._outbox.take()
+
+    def _next_turn(self) -> Client | None:
+        return self._turns.popitem(last=False)[0] if self._turns else self._replays.call_next()
 
     def _hear_from(
         self, client: Client, news: m.Disconnect | m.End | m.Blocked | m.Writable
@@ -104,11 +108,13 @@ class Dispatcher:
                 self._close(client, reason)
             case m.Blocked():
                 client.blocked = True
+                self._replays.full_sockets.add(client)
                 self._live.remove(client)
                 if client.drops and client.ready and client.backlog is None:
                     client.backlog = Backlog(client.cursors)
             case m.Writable():
                 client.blocked = False
+                self._replays.full_sockets.discard(client)
                 self._notices.send_held(client)
                 self._turns[client] = None
 
@@ -146,13 +152,12 @@ class Dispatcher:
             if not feed.recent.holds(cursor):
                 self._replays.start(client, cursor, feed)
                 if not client.ready and not client.sent:
-                    self._outbox.send(
-                        client.sink, b""
-                    )  # Start the response, however long it takes.
+                    self._outbox.send(client.sink, b"")  # Begin the response meanwhile.
                 return
             # 4. Drain the buffer, skipping what the cursor has passed.
             client.forgiven.pop(queue, None)
-            entries, reached = feed.recent.after(cursor, self._tuning.read_limit, CHUNK_BYTES)
+            limits = self._tuning.read_limit, self._replays.chunk_bytes
+            entries, reached = feed.recent.after(cursor, *limits)
             self._advance(client, entries, reached, more=reached != feed.recent.head)
             if reached != feed.recent.head:
                 return
@@ -180,11 +185,10 @@ class Dispatcher:
             self._tell_of_resync(client, client.queues, "invalid")
 
     def _advance(self, client: Client, entries: list[Entry], reached: Cursor, more: bool) -> None:
-        self._examined += len(entries)
-        if client.subscription.delta:  # Comparing costs by size.
-            self._examined += sum(len(entry.data) for entry in entries) // 100
         sent = client.sent
-        if data := client.advance(entries, reached):
+        data, examined = client.advance(entries, reached, self._shared)
+        self._examined += examined + len(data) // 1000  # What copying them to the socket costs.
+        if data:
             self._outbox.tally.sent += client.sent - sent
             client.blocked = more
             self._outbox.send(client.sink, data, confirm=more)
@@ -192,7 +196,7 @@ class Dispatcher:
             self._turns[client] = None
 
     def _send_run(self, client: Client, run: Run, reached: Cursor) -> None:
-        self._examined += len(run.frames) // 1000  # What copying them to the socket costs.
+        self._examined += len(run.frames) // 1000
         self._outbox.tally.sent += run.events
         client.blocked = True
         self._outbox.send(client.sink, client.take_run(run, reached), confirm=True)
@@ -322,5 +326,6 @@ class Dispatcher:
         del self._clients[client.sink]
         self._heartbeats.pop(client, None)
         self._turns.pop(client, None)
+        self._replays.forget(client)
         self._live.forget(client)
         self._feeds.leave(client)

@@ -1,40 +1,77 @@
-"""Reads of the log for clients that are behind the buffer. Those that need one page share it."""
+"""Reads of the log for clients that are behind the buffer. Those that need one page share it.
+
+`max_replays` bounds what catching up holds in memory, in two ways. Only so many reads are under
+way, and further clients wait in line. And once so many sockets are full, each with a page unsent,
+pages become small. Making the others wait for those would let stalled clients stop every replay.
+"""
+
+from collections import OrderedDict
 
 from pgwake.cursor import Cursor
 from pgwake.dispatch.client import Client
 from pgwake.dispatch.feeds import Feed
 from pgwake.dispatch.messages import LogRead
 from pgwake.dispatch.outbox import Outbox
-from pgwake.log import Read
+from pgwake.dispatch.tuning import CHUNK_BYTES, SMALL_PAGE_BYTES, Tuning
+from pgwake.log import PAGE_BYTES, Read
 
 
 class Replays:
-    def __init__(self, read_limit: int, outbox: Outbox) -> None:
-        self._read_limit = read_limit
+    def __init__(self, tuning: Tuning, outbox: Outbox) -> None:
+        self._tuning = tuning
         self._outbox = outbox
         self._sharing: dict[Read, list[Client]] = {}  # By the read, wherever it ends.
+        self._line: OrderedDict[Client, None] = OrderedDict()
+        self._called: Client | None = None  # It has just left the head of the line.
+        self.full_sockets: set[Client] = set()
+
+    @property
+    def chunk_bytes(self) -> int:
+        """The most that a client is sent from the buffer at once."""
+        return SMALL_PAGE_BYTES if self._is_crowded else CHUNK_BYTES
 
     def start(self, client: Client, cursor: Cursor, feed: Feed) -> None:
-        queue, recent = feed.queue, feed.recent
-        if (
-            0 < recent.floor.position - cursor.position <= self._read_limit
-            and not client.reads_alone
-        ):
-            # Close to the buffer, read every stream: the page can then serve the next client too.
-            read = Read(queue, cursor, recent.floor.position)
-        else:
-            selection, forgiven = (
-                client.subscription.selection(queue),
-                client.forgiven.get(queue, 0),
-            )
-            read = Read(queue, cursor, recent.head.position, selection, forgiven, form=client.form)
+        read = self._next_read(client, cursor, feed)
+        key = read._replace(until=None)
         client.reading = True
-        sharing = self._sharing.setdefault(read._replace(until=None), [])
-        sharing.append(client)
-        if len(sharing) == 1:
+        if key in self._sharing:
+            self._sharing[key].append(client)
+        elif self._has_room and (not self._line or client is self._called):
+            self._sharing[key], self._called = [client], None
             self._outbox.tally.replay_reads += 1
             self._outbox.effects.reads.append(LogRead(read, live=False))
+        else:
+            self._line[client] = None
 
     def end(self, read: Read) -> list[Client]:
         """Returns the clients that waited for it."""
         return [c for c in self._sharing.pop(read._replace(until=None)) if not c.gone]
+
+    def call_next(self) -> Client | None:
+        """The first in line, if it may read now. The buffer may have reached it meanwhile."""
+        self._called = None
+        if self._line and self._has_room:
+            self._called, _ = self._line.popitem(last=False)
+            self._called.reading = False
+        return self._called
+
+    def forget(self, client: Client) -> None:
+        self._line.pop(client, None)
+        self.full_sockets.discard(client)
+
+    @property
+    def _has_room(self) -> bool:
+        return len(self._sharing) < self._tuning.max_replays
+
+    @property
+    def _is_crowded(self) -> bool:
+        return len(self.full_sockets) >= self._tuning.max_replays
+
+    def _next_read(self, client: Client, cursor: Cursor, feed: Feed) -> Read:
+        queue, floor, head = feed.queue, feed.recent.floor.position, feed.recent.head.position
+        size = SMALL_PAGE_BYTES if self._is_crowded else PAGE_BYTES
+        if 0 < floor - cursor.position <= self._tuning.read_limit and not client.reads_alone:
+            # Close to the buffer, read every stream: the page can then serve the next client too.
+            return Read(queue, cursor, floor, max_bytes=size)
+        selection, forgiven = client.subscription.selection(queue), client.forgiven.get(queue, 0)
+        return Read(queue, cursor, head, selection, forgiven, form=client.form, max_bytes=size)

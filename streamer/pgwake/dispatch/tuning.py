@@ -7,6 +7,8 @@ from pgwake.dispatch.recent import Bounds
 RETRY_SECONDS = 0.5
 # The most that a client which is catching up is sent from the buffer at once.
 CHUNK_BYTES = 256 << 10
+# In place of that and of a whole page, while many sockets are full.
+SMALL_PAGE_BYTES = 64 << 10
 # The events that one batch examines for clients that are catching up. A live event waits for no
 # more than a few such batches, however many clients are behind.
 BATCH_EVENTS = 2000
@@ -17,3 +19,4 @@ class Tuning(NamedTuple):
     read_limit: int = 500
     unlisten_after: float = 30
     recent: Bounds = Bounds()
+    max_replays: int = 32

@@ -85,7 +85,7 @@ class Listener:
                     warned_deaf = True
                     self._reporter.set_listening(False)
                     self._stopping.wait(DEAF_RETRY_SECONDS)
-                except (Error, psycopg.Error, TimeoutError) as error:
+                except (Error, psycopg.Error, OSError) as error:
                     lasted = time.monotonic() - began > 2 * PROBE_SECONDS
                     if (lasted or not warned) and not self._stopping.is_set():
                         logger.warning("polling until LISTEN works again: %s", first_line(error))

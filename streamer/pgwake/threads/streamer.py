@@ -44,8 +44,10 @@ class Streamer:
         roster: Roster,
         deliver: Callable[[list[Delivery]], None],
         obey: Callable[[list[Order]], None],
+        fail: Callable[[str], None],
     ) -> None:
-        """`deliver` and `obey` run on these threads, and must not block."""
+        """The callbacks run on these threads, and must not block. `fail` names one that died."""
+        self._fail = fail
         self._inbox: SimpleQueue[Message] = SimpleQueue()
         self.tell = self._inbox.put
         self._tuning = tuning
@@ -67,7 +69,8 @@ class Streamer:
         ]
         # Daemons, so that one stuck on a dead database cannot keep the process from exiting.
         self._threads = [
-            threading.Thread(target=job, name=f"pgwake-{name}", daemon=True) for name, job in jobs
+            threading.Thread(target=self._run, args=[job], name=f"pgwake-{name}", daemon=True)
+            for name, job in jobs
         ]
 
     def start(self) -> None:
@@ -87,13 +90,18 @@ class Streamer:
             if thread.is_alive():
                 logger.warning("%s did not stop within %g s", thread.name, STOP_SECONDS)
 
-    def is_alive(self) -> bool:
-        return all(thread.is_alive() for thread in self._threads)
-
     def reaches_database(self) -> bool:
         """Just after the start, this blocks until the first attempt has ended."""
         self.sequencer.has_polled.wait(STOP_SECONDS)
         return self.sequencer.reaches_database
+
+    def _run(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except BaseException:
+            name = threading.current_thread().name
+            logger.exception("%s failed", name)
+            self._fail(name)
 
     def _dispatch(self) -> None:
         ticked = time.monotonic()

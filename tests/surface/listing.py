@@ -1,0 +1,67 @@
+"""The public surface, a line for each thing that a user's program may rely on."""
+
+import importlib
+import inspect
+import re
+
+import typer
+
+from pgwake.frames import CloseReason
+from pgwake_cli.main import app
+from pgwake_web import create_app
+from tests.support import sql
+
+MODULES = ("pgwake", "pgwake.alembic", "pgwake.django", "pgwake.testing")
+MODULES += ("pgwake_web", "pgwake_spark", "pgwake_migrations")
+RELATIONS = ("q_default", "a_default")
+
+_FUNCTIONS = r"""
+SELECT format('sql %s(%s) -> %s', proname, pg_get_function_arguments(oid), pg_get_function_result(oid))
+FROM pg_proc WHERE pronamespace = 'pgwake'::regnamespace AND proname NOT LIKE '\_%%'
+"""
+_COLUMNS = """
+SELECT format('sql %%s.%%s %%s', relname, attname, format_type(atttypid, NULL))
+FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+WHERE relnamespace = 'pgwake'::regnamespace AND (relkind = 'v' OR relname = ANY (%s))
+"""
+
+
+def lines(db):
+    found = [*sql.column(db, _FUNCTIONS), *sql.column(db, _COLUMNS, list(RELATIONS))]
+    found += [line for name in MODULES for line in _module(name)]
+    found += _command(typer.main.get_command(app), "pgwake")
+    paths = create_app("").openapi()["paths"]
+    found += [f"route {method.upper()} {path}" for path in paths for method in paths[path]]
+    found += [f"close {reason} retry={reason.retry}" for reason in CloseReason]
+    return sorted(found)
+
+
+def _module(name):
+    module = importlib.import_module(name)
+    for export in module.__all__:
+        thing, path = getattr(module, export), f"python {name}.{export}"
+        if not inspect.isclass(thing):
+            yield path + _signature(thing)
+            continue
+        yield f"{path}({', '.join(base.__name__ for base in thing.__bases__)})"
+        yield from (f"{path}.{field}" for field in inspect.get_annotations(thing))
+        for member, function in vars(thing).items():
+            if inspect.isfunction(function) and (member == "__init__" or member[0] != "_"):
+                yield f"{path}.{member}{_signature(function)}"
+
+
+def _signature(function):
+    signature = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    text = str(signature.replace(parameters=bare, return_annotation=signature.empty))
+    return re.sub(" at 0x[0-9a-f]+", "", text) + " async" * inspect.iscoroutinefunction(function)
+
+
+def _command(command, path):
+    yield f"command {path}"
+    for option in command.params:
+        names = "/".join(option.opts + option.secondary_opts)
+        default = getattr(option.default, "value", option.default)
+        yield f"command {path} {names} default={default} env={option.envvar}"
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from _command(subcommand, f"{path} {name}")
