@@ -51,7 +51,7 @@ def events(tails: list[bytes], others: Iterable[Cursor] = ()) -> bytes:
 
 
 def run(frames: bytes, others: Sequence[Cursor]) -> bytes:
-    """The same, from frames that the schema's 06_runs.sql has made."""
+    """The same, from frames that the schema's 07_runs.sql has made."""
     if not others:
         return frames
     start = _id_start(others)

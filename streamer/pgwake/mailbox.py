@@ -1,4 +1,4 @@
-"""Reading a worker's messages, each once. The schema's 13_messages.sql has the other half."""
+"""Reading a worker's messages, each once. The schema's 15_messages.sql has the other half."""
 
 import json
 import time

@@ -20,7 +20,9 @@ from tests.support.waiting import wait_for
 
 _EVERYTHING = [f"{queue}:*" for queue in QUEUES]
 _PING = {"stream": "ping", "data": 0}
-_BLOCKED_PUBLISHERS = "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
+_BLOCKED_PUBLISHERS = (
+    "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
+)
 _MEMORY_SLACK = 1.15  # Python keeps some of what it has freed.
 
 

@@ -19,5 +19,7 @@ with tempfile.TemporaryDirectory() as corpus:
     for number in range(len(TARGETS)):
         for index, seed in enumerate(SEEDS):
             Path(corpus, f"{number}-{index}").write_bytes(bytes([number]) + seed)
-    atheris.Setup([sys.argv[0], "-max_total_time=120", "-timeout=5", *sys.argv[1:], corpus], try_one)
+    atheris.Setup(
+        [sys.argv[0], "-max_total_time=120", "-timeout=5", *sys.argv[1:], corpus], try_one
+    )
     atheris.Fuzz()

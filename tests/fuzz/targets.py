@@ -78,7 +78,11 @@ def frame(data):
     plain, enveloped = _read(
         b"".join(frames.events(frames.tails([entry], form)) for form in (False, True))
     )
-    assert (plain.id, plain.event, plain.data) == (str(CURSOR), "named", re.sub("\r\n?", "\n", text))
+    assert (plain.id, plain.event, plain.data) == (
+        str(CURSOR),
+        "named",
+        re.sub("\r\n?", "\n", text),
+    )
     assert (enveloped.id, enveloped.json()["data"]) == (str(CURSOR), text)
 
 

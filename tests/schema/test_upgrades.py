@@ -14,17 +14,19 @@ from pgwake_cli.migrate import migrate
 from pgwake_cli.postgres_binaries import find_binaries
 from pgwake_migrations import revisions, upgrade_statement
 from tests.support import sql
-from tests.support.commands import run
+from tests.support.commands import run_pgwake
 
 # A change to what create_queue makes, as a migration would do it: for new queues, and for the rest.
 FOR_NEW_QUEUES = """DO $do$ BEGIN EXECUTE replace(
     pg_get_functiondef('pgwake.create_queue'::regproc), $${0}$$, $${0} {1}$$); END $do$"""
 FOR_EXISTING_QUEUES = """DO $do$ DECLARE each text; BEGIN
-    FOR each IN SELECT queue FROM pgwake.meta LOOP EXECUTE format($${0}$$, each); END LOOP; END $do$"""
+    FOR each IN SELECT queue FROM pgwake.meta LOOP EXECUTE format($${0}$$, each); END LOOP;
+END $do$"""
 LAST_INDEX = "CREATE INDEX by_stream_%1$s ON pgwake.a_%1$s (stream, position);"
 CHANGES = [
     "ALTER TABLE pgwake.a_%1$s ADD note text;",
-    "CREATE OR REPLACE TRIGGER wake AFTER INSERT ON pgwake.q_%1$s EXECUTE FUNCTION pgwake._wake(%1$L);",
+    """CREATE OR REPLACE TRIGGER wake AFTER INSERT ON pgwake.q_%1$s
+    EXECUTE FUNCTION pgwake._wake(%1$L);""",
 ]
 
 
@@ -55,7 +57,7 @@ def structure(dsn):
 
 
 def upgrade_and_install(new_database, role, version, upgrade):
-    """The structure of a database that was used and then upgraded, and of one the other way round."""
+    """The structures of a database that was used and then upgraded, and of the reverse."""
     old, new = new_database(""), new_database("")
     with connect(old) as conn:
         conn.execute(upgrade_statement(version))
@@ -97,7 +99,7 @@ def test_that_check_catches_a_migration_that_forgets_existing_queues(new_databas
 def test_a_schema_that_is_too_old_is_refused_and_a_newer_one_is_not(dsn, db, start_server):
     assert revisions()[-1] == SCHEMA_VERSION
     db.execute("UPDATE pgwake.schema_version SET version_num = '0000'")
-    refused = run("serve", "--port=0", f"--dsn={dsn}")
+    refused = run_pgwake("serve", "--port=0", f"--dsn={dsn}")
     assert refused.returncode == 1
     assert re.search('version "0000".*"pgwake migrate"', refused.stderr)
     mounted = start_server("mounted")

@@ -16,7 +16,8 @@ MODULES += ("pgwake_web", "pgwake_spark", "pgwake_migrations")
 RELATIONS = ("q_default", "a_default")
 
 _FUNCTIONS = r"""
-SELECT format('sql %s(%s) -> %s', proname, pg_get_function_arguments(oid), pg_get_function_result(oid))
+SELECT format('sql %s(%s) -> %s',
+    proname, pg_get_function_arguments(oid), pg_get_function_result(oid))
 FROM pg_proc WHERE pronamespace = 'pgwake'::regnamespace AND proname NOT LIKE '\_%%'
 """
 _COLUMNS = """

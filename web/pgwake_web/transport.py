@@ -36,7 +36,10 @@ class SocketSink(asyncio.Protocol):
 
     def write(self, data: bytes) -> None:
         if self._cors is not None:
-            data, self._cors = response_head(HTTPStatus.OK, [*STREAM_HEADERS, *self._cors]) + data, None
+            data, self._cors = (
+                response_head(HTTPStatus.OK, [*STREAM_HEADERS, *self._cors]) + data,
+                None,
+            )
         if not self._transport.is_closing():
             self._transport.write(data)
 
@@ -46,7 +49,10 @@ class SocketSink(asyncio.Protocol):
             self._watch()
 
     def refuse(self, refusal: Refusal) -> None:
-        head, self._cors = response_head(refusal.status, [*refusal.headers, *(self._cors or ())]), None
+        head, self._cors = (
+            response_head(refusal.status, [*refusal.headers, *(self._cors or ())]),
+            None,
+        )
         self.write(head + refusal.body)
         self.close()
 
