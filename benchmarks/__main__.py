@@ -49,7 +49,7 @@ def main() -> int:
                     f"{platform.python_version()}, PostgreSQL {version} at its default durability"
                 )
             targets += PARTS[part](rig)
-    console.print("", *targets, sep="\n")
+    console.print("", *map(str, targets), sep="\n")
     return 0 if all(target.margin >= 1 for target in targets) else 1
 
 

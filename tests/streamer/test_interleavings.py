@@ -363,7 +363,7 @@ class Interleavings(RuleBasedStateMachine):
             assert lost or all(
                 n.trimmed or n.removed or not socket.browser.wants(n)
                 for n in before.path_from(None)
-            )
+            ), "a gap or a repeat"
             if is_sent:
                 socket.floating.remove(queue)
         elif queue in socket.browser.at:

@@ -120,5 +120,7 @@ class EventsProtocol(HttpToolsProtocol):
         if self._is_idle and not self.transport.is_closing():
             self.transport.write(response_head(refusal.status, refusal.headers) + refusal.body)
             self.transport.write_eof()
-        self._stop_timer()
-        self._timer = self.loop.call_later(_LINGER_SECONDS, self.transport.abort)
+            self._stop_timer()
+            self._timer = self.loop.call_later(_LINGER_SECONDS, self.transport.abort)
+        else:
+            self.transport.abort()
