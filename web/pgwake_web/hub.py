@@ -98,7 +98,8 @@ class Hub:
                 sink.close()
                 return
             identity = self.access.identify_now(request.token, headers)
-            visit = Visit(self._services, sink, request._replace(token=None))
+            kept = request._replace(token=None) if request.token else request
+            visit = Visit(self._services, sink, kept)
             if identity is None:
                 self._visitors.expect(visit)
                 identify = partial(self.access.identify, request.token, headers, scope)

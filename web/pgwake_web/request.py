@@ -12,6 +12,7 @@ from pgwake.subscription import MAX_LAST, Subscription
 from pgwake_web.refusal import Headers, Refusal
 
 MAX_FILTERS = 100
+_COMMON_BYTES = 1000
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _ON_LAG = {"catch_up": False, "drop": True}
@@ -51,6 +52,12 @@ def missing_queue(error: Error) -> Refusal:
 
 
 def parse(query: bytes, headers: Headers) -> Request:
+    last_event_id = next((v for name, v in headers if name == b"last-event-id"), b"")
+    is_common = len(query) + len(last_event_id) < _COMMON_BYTES and b"token" not in query
+    return (_parse_common if is_common else _parse)(query, last_event_id.decode("latin-1"))
+
+
+def _parse(query: bytes, last_event_id: str) -> Request:
     """Unknown parameters are ignored: EventSource polyfills and cache busters add their own."""
     params = parse_qs(
         query.decode(errors="surrogateescape"), keep_blank_values=True, errors="surrogateescape"
@@ -62,9 +69,6 @@ def parse(query: bytes, headers: Headers) -> Request:
         presence=_choice(params, "presence", _BOOLEANS),
     )
     last, snapshot = _last(params), _one(params, "snapshot")
-    last_event_id = next((v for name, v in headers if name == b"last-event-id"), b"").decode(
-        "latin-1"
-    )
     start = Start.parse(params.get("since", ()), last_event_id)
     if start.from_oldest + (last is not None) + (snapshot is not None) > 1:
         raise _bad("since=start, last and snapshot each say where to begin. Pass only one.")
@@ -84,7 +88,10 @@ def parse(query: bytes, headers: Headers) -> Request:
     )
 
 
-# A crowd mostly asks for the same thing: check it once, and share the result.
+# A crowd mostly asks for the same thing, with or without tokens: check it once, and share that.
+_parse_common = lru_cache(maxsize=256)(_parse)
+
+
 @lru_cache(maxsize=256)
 def _subscription(
     streams: tuple[str, ...],

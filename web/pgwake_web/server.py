@@ -1,6 +1,7 @@
 """Running the app under uvicorn, for `pgwake serve`."""
 
 import errno
+import gc
 import os
 import resource
 import signal
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.supervisors import multiprocess
 
 from pgwake.errors import Error, quote
@@ -24,6 +26,7 @@ from pgwake_web.protocol import EventsProtocol
 from pgwake_web.settings import Settings
 
 _BACKLOG = 4096
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -67,7 +70,7 @@ def serve(
         on_failure=failed.set if workers == 1 else None,  # One of several is replaced.
     )
     config = uvicorn.Config(
-        partial(build_app, settings, pages),
+        partial(_build_worker, settings, pages),
         factory=True,
         http=EventsProtocol,
         ws="none",
@@ -93,6 +96,14 @@ def serve(
                 runner.run()
     if failed.is_set():
         raise Error("a thread of the server has died, and the log says how. Start it again.")
+
+
+def _build_worker(settings: Settings, pages: Path | None) -> ASGIApp:
+    """Connections make no garbage cycles, and each collection would look at all of them."""
+    app = build_app(settings, pages)
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    return app
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Writing frames straight to the socket, for `pgwake serve`."""
 
 import asyncio
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
@@ -17,6 +18,11 @@ def response_head(status: HTTPStatus, headers: Headers) -> bytes:
     lines = [b"HTTP/1.1 %d %s" % (status, status.phrase.encode())]
     lines += [b"%s: %s" % header for header in headers]
     return b"\r\n".join([*lines, b"connection: close", b"", b""])
+
+
+@lru_cache(maxsize=16)
+def _stream_head(*cors: tuple[bytes, bytes]) -> bytes:
+    return response_head(HTTPStatus.OK, [*STREAM_HEADERS, *cors])
 
 
 class SocketSink(asyncio.Protocol):
@@ -36,10 +42,7 @@ class SocketSink(asyncio.Protocol):
 
     def write(self, data: bytes) -> None:
         if self._cors is not None:
-            data, self._cors = (
-                response_head(HTTPStatus.OK, [*STREAM_HEADERS, *self._cors]) + data,
-                None,
-            )
+            data, self._cors = _stream_head(*self._cors) + data, None
         if not self._transport.is_closing():
             self._transport.write(data)
 
@@ -49,11 +52,8 @@ class SocketSink(asyncio.Protocol):
             self._watch()
 
     def refuse(self, refusal: Refusal) -> None:
-        head, self._cors = (
-            response_head(refusal.status, [*refusal.headers, *(self._cors or ())]),
-            None,
-        )
-        self.write(head + refusal.body)
+        headers, self._cors = [*refusal.headers, *(self._cors or ())], None
+        self.write(response_head(refusal.status, headers) + refusal.body)
         self.close()
 
     def pause_writing(self) -> None:

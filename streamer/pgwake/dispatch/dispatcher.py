@@ -31,6 +31,9 @@ from pgwake.errors import Error, MissingQueue
 from pgwake.frames import CloseReason
 from pgwake.log import FORGIVE_ALL, Entry, Page, Read, Run
 
+# A crowd that resumes from one place comes in many batches, so a few sets of frames outlast theirs.
+_SHARED_KEPT = 4
+
 
 class Dispatcher:
     def __init__(self, tuning: Tuning, now: float) -> None:
@@ -45,7 +48,7 @@ class Dispatcher:
         self._turns: OrderedDict[Client, None] = OrderedDict()  # Clients that can catch up now.
         self._heartbeats: OrderedDict[Client, float] = OrderedDict()  # Soonest first.
         self._examined = 0  # In this batch of turns.
-        self._shared: SharedFrames = {}  # Likewise.
+        self._shared: SharedFrames = {}
 
     def handle(self, message: m.Message) -> None:
         match message:
@@ -77,6 +80,7 @@ class Dispatcher:
                     self._endings.retry_failed()
                 self._feeds.now = now
                 self._feeds.sweep()
+                self._shared.clear()
                 self._send_heartbeats(now)
             case m.Stop():
                 for client in list(self._clients.values()):
@@ -91,7 +95,9 @@ class Dispatcher:
                 self._catch_up(client)
             if self._examined >= BATCH_EVENTS:
                 self._outbox.end_batch(live=False)
-            self._examined, self._shared = 0, {}
+            self._examined = 0
+            if len(self._shared) > _SHARED_KEPT:
+                self._shared.clear()
         self._feeds.start_reads()
         return self._outbox.take()
 
