@@ -1,15 +1,17 @@
 """`make bench`. Prints medians of interleaved rounds, and exits with 1 if a target is missed."""
 
 import argparse
+import json
 import os
 import platform
 import resource
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import pgwake
 from benchmarks import costs, fanout, growth, latency, paced, replay, spark, subscription, writers
-from benchmarks.report import Target, console
+from benchmarks.report import Target, console, shown
 from benchmarks.rig import Rig, new_rig
 from pgwake.database import fetch_row
 
@@ -36,6 +38,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART")
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, 21), metavar="N")
     parser.add_argument("--connections", type=int, default=10_000)
+    parser.add_argument("--save", type=Path, metavar="FILE", help="as JSON, for `make plots`")
     options = parser.parse_args()
     _allow_files(options.connections + 1000)
 
@@ -49,6 +52,9 @@ def main() -> int:
                     f"{platform.python_version()}, PostgreSQL {version} at its default durability"
                 )
             targets += PARTS[part](rig)
+        if options.save:
+            margins = {target.what: target.margin for target in targets}
+            options.save.write_text(json.dumps({"margins": margins, "tables": shown}, indent=1))
     console.print("", *map(str, targets), sep="\n")
     return 0 if all(target.margin >= 1 for target in targets) else 1
 

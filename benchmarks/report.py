@@ -13,6 +13,8 @@ import pgwake
 Result = TypeVar("Result", bound=tuple[float, ...])
 
 console = Console(width=130, highlight=False)
+# All that has been shown: by title, row and column.
+shown: dict[str, dict[str, dict[str, float]]] = {}
 
 
 class Target(NamedTuple):
@@ -56,6 +58,7 @@ def show(title: str, columns: Sequence[str], rows: Mapping[str, Sequence[float]]
     for name, row in rows.items():
         table.add_row(name, *map(_figure, row))
     console.print(table)
+    shown[title] = {name: dict(zip(columns, row, strict=True)) for name, row in rows.items()}
 
 
 def expect(wanted: int, found: int) -> None:

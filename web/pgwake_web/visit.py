@@ -30,6 +30,7 @@ from pgwake.threads.streamer import Streamer
 from pgwake_web import metrics
 from pgwake_web.access import Identity
 from pgwake_web.attendance import Attendance, member_of
+from pgwake_web.courier import Courier
 from pgwake_web.hooks import Connection
 from pgwake_web.last import before_last
 from pgwake_web.refusal import Refusal
@@ -50,7 +51,7 @@ class Services:
         self.roster = roster
         self.attendance = Attendance(settings, roster)
         self.settings = settings
-        self.tell = streamer.tell
+        self.tell = Courier(streamer.tell).tell
         self.readers = streamer.readers
         self.snapshots = SharedSnapshots(streamer.readers, settings.snapshots)
 

@@ -27,7 +27,13 @@ class Outbox:
         return effects
 
     def send(self, sink: Sink, data: bytes, confirm: bool = False) -> None:
-        self.effects.deliveries.append(Send((sink,), data, confirm))
+        """Frames that follow each other to one sink share a write."""
+        deliveries = self.effects.deliveries
+        match deliveries[-1:]:
+            case [Send(sinks, earlier, False)] if sinks == (sink,):
+                deliveries[-1] = Send(sinks, earlier + data, confirm)
+            case _:
+                deliveries.append(Send((sink,), data, confirm))
 
     def end_batch(self, live: bool) -> None:
         self._unflushed[live] += 1

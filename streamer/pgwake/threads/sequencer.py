@@ -17,7 +17,7 @@ from pgwake.threads.link import Link
 # taking: a lone event costs one turn, and does not wait.
 BUSY_SECONDS = 0.010
 # Between turns at a busy queue, so that each commit carries more events.
-PAUSE_SECONDS = 0.003
+PAUSE_SECONDS = 0.005
 # Between turns at a queue that a silent publisher or another server keeps from settling.
 BACKOFF_SECONDS = (0.002, 0.1)
 RETRY_SECONDS = 0.5
