@@ -8,7 +8,7 @@ TESTED = postgres java chromium nginx pgbouncer node rails
 PYTEST = pytest -n 4 --dist loadgroup --no-loadscope-reorder --ignore tests/spark_cluster --ignore tests/too_old
 
 .PHONY: help demo test test-cluster test-too-old test-postgres-14 test-postgres-newest chaos fuzz
-.PHONY: example-fastapi example-django example-rails lint bench compose-check
+.PHONY: example-fastapi example-django example-rails lint bench plots compose-check
 .NOTPARALLEL:
 
 help:
@@ -22,6 +22,7 @@ help:
 	@echo "make chaos          half an hour of faults, and a check of every client's events"
 	@echo "make fuzz           fuzz the parsers and the frame encoder"
 	@echo "make bench          measure speed and costs beside Nchan, sse-starlette and JDBC"
+	@echo "make plots          draw the last benchmark into docs/"
 	@echo "make compose-check  validate docker-compose.yml"
 
 demo:
@@ -76,7 +77,11 @@ lint:
 
 bench:
 	@$(SETUP) postgres cc nchan java jdbc
-	$(RUN) .venv/bin/python -m benchmarks $(ARGS)
+	$(RUN) .venv/bin/python -m benchmarks --save .tools/bench.json $(ARGS)
+
+plots:
+	@$(SETUP)
+	$(RUN) uv run --no-sync --with matplotlib python -m benchmarks.plots .tools/bench.json docs
 
 compose-check:
 	@$(SETUP) compose

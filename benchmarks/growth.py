@@ -14,7 +14,7 @@ from benchmarks.servers import pgwake_server
 from pgwake.database import fetch_row
 
 QUEUES = 200
-IDLE_SECONDS = 15
+IDLE_SECONDS = 10  # The trimmer's period.
 EXPIRING = 100_000
 STEADY_MINUTES = 10
 
@@ -66,8 +66,11 @@ def run_queues(rig: Rig) -> list[Target]:
 
     def busy(count: int) -> paced.Paced:
         with_queues(count)
+        stream = "q{}:a" if count > 1 else "q0:{}"
         with pgwake_server(rig.dsn) as server:
-            return paced.measure(rig, server, "q{}:a" if count > 1 else "q0:{}", QUEUES, rate=400)
+            # Each session plans its statements for a queue when it first meets it.
+            paced.measure(rig, server, stream, QUEUES, rate=400, seconds=2)
+            return paced.measure(rig, server, stream, QUEUES, rate=400, seconds=10)
 
     sizes = {"1 queue": 1, f"{QUEUES} queues": QUEUES}
     resting = medians(rig.rounds, {name: partial(idle, n) for name, n in sizes.items()})
@@ -81,7 +84,8 @@ def run_log_size(rig: Rig) -> list[Target]:
     def expire_oldest(queue: str) -> None:
         rig.conn.execute(
             f"""SELECT pgwake.set_queue_retention('{queue}', clock_timestamp() - archived_at)
-            FROM pgwake.a_{queue} ORDER BY position OFFSET {EXPIRING} LIMIT 1"""
+            FROM (SELECT archived_at FROM pgwake.a_{queue}
+                  ORDER BY position OFFSET {EXPIRING} LIMIT 1) AS first_kept"""
         )
 
     def measure(queue: str) -> Trimming:

@@ -34,9 +34,11 @@ def run(rig: Rig) -> list[Target]:
     return [Target("CPU an event, at ten times the streams", many.cpu_us / few.cpu_us, at_most=1.5)]
 
 
-def measure(rig: Rig, server: Server, stream: str, streams: int, rate: int) -> Paced:
+def measure(
+    rig: Rig, server: Server, stream: str, streams: int, rate: int, seconds: int = SECONDS
+) -> Paced:
     """The streams take turns. "{}" in `stream` becomes each one's number."""
-    each = rate * SECONDS // streams
+    each = rate * seconds // streams
     events, batch = each * streams, rate // COMMITS_PER_S
     publish = (
         f"SELECT count(pgwake.publish_text(replace(%s, '{{}}', (n %% %s)::text), {STAMP}))"

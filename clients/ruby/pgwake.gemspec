@@ -7,6 +7,7 @@ Gem::Specification.new do |spec|
   spec.version = Pgwake::VERSION
   spec.summary = "Events and Turbo Streams from Active Record transactions to the browser"
   spec.authors = ["The pgwake project"]
+  spec.license = "MIT"
   spec.required_ruby_version = ">= 3.0"
 
   # In the checkout, sql is a link to the schema's one source. The built gem holds the files.

@@ -1,12 +1,10 @@
-import os
-import shutil
 from functools import partial
 
 import pytest
 
 from tests.browser.site import Site
 from tests.browser.tab import Tab
-from tests.support.browser import _QUIET, chromium
+from tests.support.browser import chromium, launch
 from tests.support.tokens import SECRET
 
 
@@ -19,11 +17,8 @@ def browser():
 @pytest.fixture
 def caching_window(browser):
     """With the back/forward cache, which Playwright otherwise turns off."""
-    with browser.browser_type.launch(
-        executable_path=shutil.which(os.environ.get("PGWAKE_CHROMIUM", "chromium")),
-        args=_QUIET,
-        ignore_default_args=["--disable-back-forward-cache"],
-    ) as launched:
+    caching = ["--disable-back-forward-cache"]
+    with launch(browser.browser_type, wrapped=False, ignore_default_args=caching) as launched:
         yield launched.new_context()
 
 

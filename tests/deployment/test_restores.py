@@ -7,6 +7,7 @@ from pgwake.database import connect
 from pgwake_cli.migrate import migrate
 from pgwake_cli.postgres_binaries import find_binaries
 from tests.support import sql
+from tests.support.commands import run_pgwake
 from tests.support.replica import own_cluster, replica_of
 from tests.support.tokens import SECRET, token
 from tests.support.waiting import wait_for
@@ -39,6 +40,16 @@ def either(*clusters):
 def promote(replica):
     with connect(replica.dsn) as conn:
         assert sql.value(conn, "SELECT pg_promote()")
+
+
+def test_a_replica_is_refused_by_name():
+    with own_cluster() as primary:
+        migrate(primary.dsn)
+        with replica_of(primary) as replica:
+            for command in (["serve", "--port=0"], ["publish", "a", 1], ["tail", "a"]):
+                refused = run_pgwake(*command, f"--dsn={replica.dsn}")
+                assert refused.returncode == 1
+                assert "replica. Point the DSN at the primary" in refused.stderr, command
 
 
 def test_after_promoting_a_lagging_replica(start_server):

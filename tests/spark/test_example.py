@@ -1,12 +1,14 @@
-"""examples/spark: from an app, through Spark, to a browser."""
+"""examples/spark, from an app through Spark to a browser, and the examples in docs/spark.md."""
 
 import runpy
 
 from playwright.sync_api import expect
 
-from tests.support import sql
+import pgwake_spark
+from tests.support import manual, sql
 from tests.support.browser import chromium
-from tests.support.wheel import CHECKOUT
+from tests.support.waiting import wait_for
+from tests.support.zygote import CHECKOUT
 
 EXAMPLE = CHECKOUT / "examples" / "spark"
 
@@ -35,3 +37,31 @@ def test_a_page_shows_the_totals_so_far_and_then_each_change(
     finally:
         query.stop()
     assert len(sql.logged(db, "totals")) == 4
+
+
+def test_the_manuals_examples(spark, dsn, db, tmp_path):
+    writing, reading, reporting = manual.examples("spark", "python")
+    sql.create_queues(db, "orders")
+    (incoming := tmp_path / "incoming").mkdir()
+    (incoming / "1.json").write_text('{"id": 2, "region": "us"}')
+    given = manual.run_python(
+        writing,
+        spark=spark,
+        dsn=dsn,
+        path=str(tmp_path / "checkpoint"),
+        orders=spark.sql("SELECT 1 AS id, 'eu' AS region"),
+        live_orders=spark.readStream.json(str(incoming), "id int, region string"),
+    )
+    (query,) = spark.streams.active
+    try:
+        manual.run_python(reporting, pgwake_spark=pgwake_spark, query=query, dsn=dsn)
+        query.processAllAvailable()
+        wait_for(lambda: sql.column(db, "SELECT state FROM pgwake.sources") == ["up"])
+    finally:
+        query.stop()
+    assert sql.logged(db, "orders") == [{"id": 1, "region": "eu"}, {"id": 2, "region": "us"}]
+    read = manual.run_python(reading.replace("readStream", "read"), **given)["orders"].collect()
+    assert sorted((row.stream, row.order.id) for row in read) == [
+        ("orders:eu", 1),
+        ("orders:us", 2),
+    ]

@@ -20,11 +20,16 @@ _QUIET = [
 @contextmanager
 def chromium(*arguments):
     """Playwright keeps an event loop running in this thread, so do not hold it for the session."""
+    with sync_playwright() as playwright:
+        yield launch(playwright.chromium, *arguments)
+
+
+def launch(browser_type, *arguments, wrapped=True, **options):
     program = shutil.which(os.environ.get("PGWAKE_CHROMIUM", "chromium"))
     assert program, "Chromium was not found: run `make test`, or set PGWAKE_CHROMIUM."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=Path(__file__).with_name("chromium.sh"),
-            args=[*_QUIET, *arguments],
-            env={**os.environ, "PGWAKE_CHROMIUM": program},
-        )
+    return browser_type.launch(
+        executable_path=Path(__file__).with_name("chromium.sh") if wrapped else program,
+        args=[*_QUIET, *arguments],
+        env={**os.environ, "PGWAKE_CHROMIUM": program},
+        **options,
+    )

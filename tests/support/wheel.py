@@ -2,9 +2,8 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
-CHECKOUT = Path(__file__).parents[2]
+from tests.support.zygote import CHECKOUT
 
 
 def uv(*arguments):

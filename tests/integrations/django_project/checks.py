@@ -4,13 +4,23 @@ import asyncio
 import io
 import os
 from contextlib import suppress
+from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from django.core.cache import cache
 from django.core.exceptions import SynchronousOnlyOperation
 from django.core.management import call_command
-from django.db import IntegrityError, InternalError, connection, connections, transaction
+from django.db import (
+    IntegrityError,
+    InternalError,
+    connection,
+    connections,
+    migrations,
+    transaction,
+)
+from django.db.migrations.state import ProjectState
 from django.db.migrations.writer import OperationWriter
 from django.utils.text import format_lazy
 from shop.models import Order
@@ -19,7 +29,7 @@ import pgwake
 from pgwake.database import connect
 from pgwake.django import MigrateSchema
 from pgwake.testing import Published
-from tests.support import sql
+from tests.support import manual, sql
 
 commits = pytest.mark.django_db(transaction=True, databases="__all__")
 
@@ -162,3 +172,35 @@ def test_the_migration(committed, outside):
     outside.execute("DROP SCHEMA pgwake CASCADE; DROP TABLE shop_order")
     outside.execute(script.getvalue())
     assert sql.logged(outside) == []
+
+
+@pytest.mark.django_db
+def test_the_manuals_examples(pgwake_events):
+    installing, publishing, view = manual.examples("django", "python")
+    migration = manual.run_python(installing, migrations=migrations)["Migration"]("0002", "shop")
+    with connection.schema_editor() as editor:
+        migration.apply(ProjectState(), editor)
+
+    order = Order(id=42)
+    order.total = Decimal("19.90")
+    pgwake_events.watch(connection)
+    manual.run_python(publishing, pgwake=pgwake, order=order)
+    assert pgwake_events.published() == [Published("orders:42", {"total": "19.90"}, "order.paid")]
+
+    order_page = manual.run_python(
+        view,
+        pgwake=pgwake,
+        connection=connection,
+        Order=Order,
+        settings=SimpleNamespace(PGWAKE_SECRET="s" * 32),
+        get_object_or_404=lambda model, id, customer: model.objects.get(id=id),
+        render=lambda request, template, context: context,
+    )["order_page"]
+    live = order_page(SimpleNamespace(user=SimpleNamespace(pk=7)), 42)["live"]
+    assert live["since"] == pgwake.current_cursor(connection, live["stream"])
+
+    def pay(order_id):
+        pgwake.publish(connection, f"orders:{order_id}", {"status": "paid"}, event="order.paid")
+
+    (testing,) = manual.examples("testing", "python")
+    manual.run_python(testing, pay=pay)["test_paying"](None, pgwake_events)

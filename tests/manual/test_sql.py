@@ -1,0 +1,35 @@
+import pgmq
+import pytest
+
+from pgwake.database import connect
+from tests.support import manual, sql
+
+# By page: what to ask after its examples have run, and the answer.
+OUTCOMES = {
+    "access": ("SELECT user_id FROM pgwake.revocations", ["7"]),
+    "cluster": ("SELECT state FROM pgwake.sources", ["down"]),
+    "pgmq": ("SELECT message FROM pgwake.q_work", [{"id": 42}]),
+    "retention": (
+        "SELECT pattern FROM pgwake.retention_rules ORDER BY 1",
+        ["orders:debug:*", "price-*"],
+    ),
+    "snapshots": ("""SELECT stream FROM open_orders('{}', '{"sub": "7"}')""", ["orders:42"]),
+    "sql": (
+        "SELECT headers ->> 'event' FROM pgwake.q_orders ORDER BY msg_id",
+        ["order.paid", "order.late"],
+    ),
+}
+
+
+@pytest.mark.parametrize("page", manual.pages_with("sql"))
+def test_a_pages_sql_does_what_it_says(page, db, superuser_dsn):
+    if page == "pgmq":
+        db.execute(pgmq.get_embedded_install_sql())
+        db.execute("SELECT pgmq.create('jobs')")
+    if page == "sql":
+        with connect(superuser_dsn) as admin:
+            admin.execute("CREATE ROLE shop_app; CREATE ROLE shop_server")
+    for example in manual.examples(page, "sql"):
+        db.execute(example)
+    query, answer = OUTCOMES[page]
+    assert sql.column(db, query) == answer
