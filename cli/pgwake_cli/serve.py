@@ -66,11 +66,13 @@ def serve(
     ] = None,
     max_connections: Annotated[
         int | None,
-        Option(envvar="PGWAKE_MAX_CONNECTIONS", help="Streams a worker, within the file limit."),
+        Option(
+            envvar="PGWAKE_MAX_CONNECTIONS", help="Connections a worker, within the file limit."
+        ),
     ] = None,
     max_connections_per_user: Annotated[
         int,
-        Option(envvar="PGWAKE_MAX_CONNECTIONS_PER_USER", help="Streams of one user, a worker."),
+        Option(envvar="PGWAKE_MAX_CONNECTIONS_PER_USER", help="Connections of one user, a worker."),
     ] = 1000,
     max_replays: Annotated[
         int, Option(envvar="PGWAKE_MAX_REPLAYS", help="Replays from the log at once, a worker.")

@@ -57,11 +57,11 @@ def connections(
 def stop(
     name: Annotated[str, Argument(help='As in "pgwake server list". "*" is every server.')],
     drain: Annotated[
-        float, Option(min=0, max=3600, help="Seconds over which its streams are closed.")
+        float, Option(min=0, max=3600, help="Seconds over which its connections are closed.")
     ] = control.DRAIN_SECONDS,
     dsn: Dsn = None,
 ) -> None:
-    """Have a server take no new streams, close its own one by one, and exit."""
+    """Have a server take no new connections, close its own one by one, and exit."""
     with connection(dsn) as conn:
         control.stop_server(conn, name, drain)
     print(f"{'Every server' if name == '*' else name} will stop in {drain:g} s.")

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from pgwake.drafts import Options, Tags, json_draft, storable, text_draft
 from pgwake.drivers import acall, call
 
+# What pgwake.publish calls too. Here drafts.py has made the headers.
 _PUBLISH = (
     "SELECT pgwake._insert(CAST(%(stream)s AS text), CAST(CAST(%(message)s AS text) AS jsonb),"
     " CAST(CAST(%(headers)s AS text) AS jsonb))"

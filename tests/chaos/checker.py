@@ -57,11 +57,13 @@ def _client(record, logs, drafts):
         for queue, log in logs.items()
     }
     places = {event.id: (queue, n) for queue in due for n, event in enumerate(due[queue])}
-    reached, seen = dict.fromkeys(due, 0), set()
+    reached, resynced, seen = dict.fromkeys(due, 0), dict.fromkeys(due, 0), set()
     for step in _in_order(record):
         if not isinstance(step, int):
             events, first = due[step.queue], reached[step.queue]
-            if not _is_due(step, logs[step.queue], events[first - 1].position if first else 0):
+            position = max(events[first - 1].position if first else 0, resynced[step.queue])
+            resynced[step.queue] = step.position
+            if not _is_due(step, record, logs[step.queue], position):
                 yield Violation("needless resync", f"{record.name} got {step}")
             reached[step.queue] = max(first, bisect_right(events, (step.position, math.inf)))
         elif step not in places:
@@ -91,9 +93,13 @@ def _in_order(record):
     yield from record.ids[done:]
 
 
-def _is_due(resync, log, position):
-    """Nothing was restored, so the one good reason is that a later event had been removed."""
+def _is_due(resync, record, log, position):
+    """Nothing was restored, so the one good reason is that a later event had been removed:
+    by the queue's retention, or from a stream of the client's.
+    """
     later = log[bisect_right(log, (position, math.inf)) :]
     return resync.reason == "trimmed" and any(
-        event.removed_at is not None and event.removed_at <= resync.at for event in later
+        event.removed_from is None or record.subscribes_to(event.removed_from)
+        for event in later
+        if event.removed_at is not None and event.removed_at <= resync.at
     )

@@ -14,6 +14,7 @@ from tests.support import sse
 from tests.support.tokens import token
 
 _PATTERNS = [*STREAMS, *(f"{queue}:{start}*" for queue in QUEUES for start in ("", "a:", "b:"))]
+_COMMON = [f"{QUEUES[0]}:*"]  # Clients that have the same patterns share frames.
 # With no heartbeat for this long, a client takes its server for dead.
 _PATIENCE_SECONDS = 6
 
@@ -23,7 +24,7 @@ class Client:
         self._world = world
         self._chance = chance = random.Random(f"{seed} client {number}")
         user, groups = str(number % USERS), chance.sample(GROUPS, chance.randint(0, 2))
-        patterns = chance.sample(_PATTERNS, chance.randint(1, 3))
+        patterns = chance.sample(_PATTERNS, chance.randint(1, 3)) if number % 4 else _COMMON
         self.record = Record(f"client {number}", patterns, frozenset([f"user:{user}", *groups]))
         self._enveloped = chance.random() < 0.5
         granted = token(sub=user, groups=groups, subscribe=patterns, expires_in=86400)

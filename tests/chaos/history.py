@@ -35,6 +35,7 @@ class Logged(NamedTuple):
     position: int
     id: int
     removed_at: float | None
+    removed_from: str | None = None  # The stream, if it went with that alone.
 
 
 class Resync(NamedTuple):
@@ -55,12 +56,14 @@ class Record:
     ids: array = field(default_factory=lambda: array("q"))
     resyncs: list[Resync] = field(default_factory=list)
 
-    def may_see(self, draft):
-        subscribed = any(
-            draft.stream.startswith(each[:-1]) if each.endswith("*") else draft.stream == each
+    def subscribes_to(self, stream):
+        return any(
+            stream.startswith(each[:-1]) if each.endswith("*") else stream == each
             for each in self.patterns
         )
-        return subscribed and (
+
+    def may_see(self, draft):
+        return self.subscribes_to(draft.stream) and (
             draft.visible_to is None or not self.names.isdisjoint(draft.visible_to)
         )
 

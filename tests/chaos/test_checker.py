@@ -8,7 +8,7 @@ from tests.chaos.run import leaks
 from tests.chaos.world import Usage
 
 
-def kinds(log=(1, 2, 3, 4, 5), got=(1, 2, 5), resync=None, removed_at=None):
+def kinds(log=(1, 2, 3, 4, 5), got=(1, 2, 5), resyncs=(), removal=(None,)):
     batches = [
         Batch("sql", [Draft(1, "red:a", None), Draft(2, "red:a", ("staff",))], 0, 1, True),
         Batch("sql", [Draft(3, "red:a", ("user:2",)), Draft(4, "red:b", None)], 0, 1, True),
@@ -16,8 +16,8 @@ def kinds(log=(1, 2, 3, 4, 5), got=(1, 2, 5), resync=None, removed_at=None):
         Batch("sql", [Draft(6, "red:a", None)], 2, None, False),
         Batch("http", [Draft(7, "red:a", None), Draft(8, "red:a", None)], 2, None, None),
     ]
-    logged = [Logged(n, id, removed_at if id == 2 else None) for n, id in enumerate(log, 1)]
-    record = Record("client", ["red:a"], frozenset(["staff"]), got, [resync] if resync else [])
+    logged = [Logged(n, id, *(removal if id == 2 else [None])) for n, id in enumerate(log, 1)]
+    record = Record("client", ["red:a"], frozenset(["staff"]), got, resyncs)
     return {each.kind for each in violations(History(batches, {"red": logged}, [record]))}
 
 
@@ -49,12 +49,15 @@ def test_each_fault_is_named(change, expected):
 
 def test_a_resync_excuses_only_what_it_passes_over_and_only_after_a_removal():
     resync = Resync(after=1, queue="red", reason="trimmed", position=4, at=10)
-    assert kinds(got=(1, 5), resync=resync, removed_at=9) == set()
-    assert kinds(got=(1,), resync=resync, removed_at=9) == {"lost"}
-    assert kinds(got=(1, 2, 5), resync=resync, removed_at=9) == {"order"}
-    assert kinds(got=(1, 5), resync=resync, removed_at=11) == {"needless resync"}
+    assert kinds(got=(1, 5), resyncs=[resync], removal=[9]) == set()
+    assert kinds(got=(1,), resyncs=[resync], removal=[9]) == {"lost"}
+    assert kinds(got=(1, 2, 5), resyncs=[resync], removal=[9]) == {"order"}
+    assert kinds(got=(1, 5), resyncs=[resync], removal=[11]) == {"needless resync"}
+    assert kinds(got=(1, 5), resyncs=[resync], removal=[9, "red:a"]) == set()
+    assert kinds(got=(1, 5), resyncs=[resync], removal=[9, "red:b"]) == {"needless resync"}
+    assert kinds(got=(1, 5), resyncs=[resync] * 2, removal=[9]) == {"needless resync"}
     epoch = resync._replace(reason="epoch")
-    assert kinds(got=(1, 5), resync=epoch, removed_at=9) == {"needless resync"}
+    assert kinds(got=(1, 5), resyncs=[epoch], removal=[9]) == {"needless resync"}
 
 
 def test_growth_is_a_leak():

@@ -10,13 +10,14 @@ from tests.support.sql import column
 _TABLES = """
 CREATE TABLE public.ledger (first_id bigint PRIMARY KEY);
 CREATE TABLE public.entered (queue text, position bigint, id bigint);
-CREATE TABLE public.removed (queue text, position bigint, at timestamptz DEFAULT clock_timestamp());
+CREATE TABLE public.removed (queue text, position bigint, at timestamptz, stream text);
 CREATE FUNCTION public.witness() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF TG_OP = 'INSERT' THEN
         INSERT INTO public.entered VALUES (TG_ARGV[0], NEW.position, (NEW.message -> 'id')::bigint);
     ELSE
-        INSERT INTO public.removed VALUES (TG_ARGV[0], OLD.position);
+        INSERT INTO public.removed VALUES (TG_ARGV[0], OLD.position, clock_timestamp(),
+            CASE WHEN current_query() LIKE '%remove_history%' THEN OLD.stream END);
     END IF;
     RETURN NULL;
 END $$
@@ -26,7 +27,7 @@ CREATE TRIGGER witness AFTER INSERT OR DELETE ON pgwake.a_{0}
 FOR EACH ROW EXECUTE FUNCTION public.witness('{0}')
 """
 _LOG = """
-SELECT position, id, date_part('epoch', at)
+SELECT position, id, date_part('epoch', at), stream
 FROM public.entered LEFT JOIN public.removed USING (queue, position)
 WHERE queue = %s ORDER BY position
 """

@@ -24,8 +24,9 @@ _THREADS = {"sql": 4, "http": 2, "spark": 1}
 
 
 def data(draft):
-    """A few are large, so that a stalled client's socket fills."""
-    return {"id": draft.id, "padding": "x" * (20_000 if draft.id % 97 == 0 else 50)}
+    """A few are large, so that a stalled client's socket fills. Each ends a run of frames."""
+    is_large = draft.id % (997 if draft.queue == QUEUES[0] else 47) == 0
+    return {"id": draft.id, "padding": "x" * (20_000 if is_large else 50)}
 
 
 class Writers:
@@ -54,9 +55,8 @@ class Writers:
         return {batch.writer for batch in self.batches if batch.confirmed} >= set(kinds)
 
     def _begin(self, writer, chance, size, streams=STREAMS):
-        drafts = [
-            Draft(next(self._ids), chance.choice(streams), _audience(chance)) for _ in range(size)
-        ]
+        chosen = chance.choices(streams, k=size)
+        drafts = [Draft(next(self._ids), stream, _audience(chance, stream)) for stream in chosen]
         self.batches.append(batch := Batch(writer, drafts, time.time()))
         return batch
 
@@ -120,8 +120,9 @@ class Writers:
                 stopping.wait(chance.uniform(2, 8))
 
 
-def _audience(chance):
-    if chance.random() < 0.7:
+def _audience(chance, stream):
+    """One queue has none, so that its replays use shared frames, and frames made in SQL."""
+    if stream.startswith(QUEUES[0]) or chance.random() < 0.5:
         return None
     names = [*GROUPS, *(f"user:{n}" for n in range(USERS))]
     return tuple(chance.sample(names, chance.randint(0, 3)))

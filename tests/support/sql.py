@@ -21,8 +21,8 @@ def logged(conn, queue="default"):
     return column(conn, f"SELECT message FROM pgwake.a_{queue} ORDER BY position")
 
 
-def waiting(conn, queue="default"):
-    return value(conn, "SELECT waiting FROM pgwake.queues WHERE queue = %s", queue)
+def waiting(conn):
+    return value(conn, "SELECT waiting FROM pgwake.queues WHERE queue = 'default'")
 
 
 def expire_all(conn, queue="default"):

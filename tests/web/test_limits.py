@@ -154,6 +154,24 @@ def test_a_crowd_that_stalls_mid_replay_takes_little_memory_and_stops_nobody(sta
     assert server.usage.memory_info().rss - before < 60 * MEGABYTE  # A page each would be 150.
 
 
+@pytest.mark.parametrize(
+    ("header", "then"),
+    [(b"", b""), (b"Connection: close\r\n", b""), (b"", b"GET /events?stream=a HTTP/1.1\r\n\r\n")],
+)
+def test_a_client_that_leaves_an_answer_unread_is_dropped(start_server, db, header, then):
+    server = start_server(stall_timeout=0.5, heartbeat=0.1)
+    sql.publish(db, "a", *["x" * 200_000] * 4)
+    sql.sequence(db)
+    with socket.socket() as sock:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        sock.connect(("127.0.0.1", server.port))
+        sock.sendall(b"GET /history?stream=a HTTP/1.1\r\n%s\r\n" % header)
+        assert sock.recv(12) == b"HTTP/1.1 200"
+        sock.sendall(then)
+        ours = sock.getsockname()
+        wait_for(lambda: ours not in [each.raddr for each in server.usage.net_connections()])
+
+
 def test_it_outlasts_running_out_of_descriptors(start_server, db):
     server = start_server(poll_interval=0.1)
     stream = server.live("a")

@@ -69,6 +69,7 @@ class Hub:
         )
         self.access = Access(settings, self._control.revocations)
         self._finishing: asyncio.Task[None] | None = None
+        self._telling: asyncio.Task[None] | None = None  # Held, or it could be collected.
         self._was_busy = True
         self.streamer.start()
         self._keep_stock()

@@ -79,7 +79,9 @@ class EventsProtocol(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
-        if self._is_idle and not self.transport.is_closing():
+        if self.transport.is_closing():
+            self._close()
+        elif self._is_idle:
             self._await_head()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -88,6 +90,9 @@ class EventsProtocol(HttpToolsProtocol):
 
     def _hand_over(self, query: bytes) -> None:
         self._is_done, hub = True, self._hub
+        if self.flow.write_paused:  # An earlier response is unread, and a sink would not be told.
+            self.transport.abort()
+            return
         self._unset_keepalive_if_required()
         self.connections.discard(self)
         cors = cors_headers(hub.settings.cors_origins, self.headers)
@@ -109,7 +114,17 @@ class EventsProtocol(HttpToolsProtocol):
             detail = f"the request's head took over the limit of {seconds:g} s. Send it at once."
             self._refuse(Refusal(HTTPStatus.REQUEST_TIMEOUT, "incomplete", detail))
         else:
-            self.transport.close()
+            self._close()
+
+    def _close(self, unsent_before: int | None = None) -> None:
+        """Closing waits for what is unsent, which a client that has stalled would never take."""
+        self.transport.close()
+        self._stop_timer()
+        if (unsent := self.transport.get_write_buffer_size()) == unsent_before:
+            self.transport.abort()
+        elif unsent:
+            timeout = self._hub.settings.stall_timeout
+            self._timer = self.loop.call_later(timeout, self._close, unsent)
 
     def _refuse_large_head(self) -> None:
         detail = "the URL and headers are over the limit of 128 KiB. Send fewer or shorter ones."

@@ -1,4 +1,4 @@
-"""on_lag=drop."""
+"""What a client with on_lag=drop is still sent once it has fallen behind."""
 
 from collections import deque
 

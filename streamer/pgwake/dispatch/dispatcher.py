@@ -29,7 +29,7 @@ from pgwake.dispatch.replays import Replays
 from pgwake.dispatch.tuning import BATCH_EVENTS, RETRY_SECONDS, Tuning
 from pgwake.errors import Error, MissingQueue
 from pgwake.frames import CloseReason
-from pgwake.log import FORGIVE_ALL, Entry, Page, Read, Run
+from pgwake.log import FORGIVE_ALL, Entry, Page, Read
 
 # A crowd that resumes from one place comes in many batches, so a few sets of frames outlast theirs.
 _SHARED_KEPT = 4
@@ -73,7 +73,7 @@ class Dispatcher:
                 for client in self._notices.post(notices):
                     self._close(client, CloseReason.LAGGING)
             case m.Inspect(asker):
-                found = standings(message, self._clients, self._live)
+                found = standings(message, self._clients, self._live, self._replays.full_sockets)
                 self._outbox.effects.deliveries.append(m.Inspected(asker, found))
             case m.Tick(now):
                 if now // RETRY_SECONDS > self._feeds.now // RETRY_SECONDS:
@@ -133,19 +133,15 @@ class Dispatcher:
         for feed in feeds:
             feed.clients[client] = None
         if unopened := [feed for feed in feeds if not feed.is_open]:
-            self._feeds.park(client, unopened[0])
+            self._feeds.park(client, unopened[0])  # It comes back here once that is open.
         else:
-            self._place(client, feeds)
+            self._place(client, feeds)  # It then has turns at _catch_up.
 
     def _catch_up(self, client: Client) -> None:
         if client.blocked or client.reading or not client.cursors:
             return
-        if page := client.page:
-            client.page = None
-            if page.run:
-                self._send_run(client, page.run, page.reached)
-            else:
-                self._advance(client, page.entries, page.reached, more=True)
+        if client.page:  # What step 3 asked for in its last turn.
+            self._send_page(client, client.page)
             return
         for queue, cursor in list(client.cursors.items()):
             feed = self._feeds[queue]
@@ -201,11 +197,15 @@ class Dispatcher:
         elif more:
             self._turns[client] = None
 
-    def _send_run(self, client: Client, run: Run, reached: Cursor) -> None:
-        self._examined += len(run.frames) // 1000
-        self._outbox.tally.sent += run.events
-        client.blocked = True
-        self._outbox.send(client.sink, client.take_run(run, reached), confirm=True)
+    def _send_page(self, client: Client, page: Page) -> None:
+        client.page = None
+        if run := page.run:
+            self._examined += len(run.frames) // 1000
+            self._outbox.tally.sent += run.events
+            client.blocked = True
+            self._outbox.send(client.sink, client.take_run(run, page.reached), confirm=True)
+        else:
+            self._advance(client, page.entries, page.reached, more=True)
 
     def _flush_backlog(self, client: Client) -> None:
         sent, dropped = client.sent, client.dropped
@@ -264,7 +264,7 @@ class Dispatcher:
             )
             self._forget(client)
 
-    # The answers to live reads.
+    # A live event goes Wake -> Feeds.start_reads -> ReadDone -> here -> Live.fan_out.
 
     def _live_read_done(self, feed: Feed, result: Page | Error) -> None:
         awaiting = feed.end_read()

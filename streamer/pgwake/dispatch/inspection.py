@@ -9,7 +9,9 @@ from pgwake.dispatch.live import Live
 from pgwake.dispatch.messages import Inspect, Sink, Standing
 
 
-def standings(request: Inspect, clients: Mapping[Sink, Client], live: Live) -> dict[Sink, Standing]:
+def standings(
+    request: Inspect, clients: Mapping[Sink, Client], live: Live, full: set[Client]
+) -> dict[Sink, Standing]:
     """A live client, as most are, costs only a glance unless it is chosen."""
 
     def lag(sink: Sink) -> int:
@@ -23,7 +25,7 @@ def standings(request: Inspect, clients: Mapping[Sink, Client], live: Live) -> d
         client = clients.get(sink)
         if client is None or client.opening:
             return Standing()
-        state = "live" if client.live else "blocked" if client.blocked else "catching_up"
+        state = "live" if client.live else "blocked" if client in full else "catching_up"
         return Standing(state, live.sent(client), client.dropped, lag(sink))
 
     behind = [sink for sink in request.sinks if sink not in clients or not clients[sink].live]

@@ -21,9 +21,9 @@ PAUSE_SECONDS = 0.005
 # Between turns at a queue that a silent publisher or another server keeps from settling.
 BACKOFF_SECONDS = (0.002, 0.1)
 RETRY_SECONDS = 0.5
-# How long a turn goes on. Other queues wait for it, but a backlog should not pay for many commits.
+# How long a turn goes on. Other queues wait for it, but a bulk load needs few commits.
 TURN_SECONDS = 0.010
-BACKLOG_TURN_SECONDS = 0.050
+LONG_TURN_SECONDS = 0.050
 
 
 @dataclass(slots=True)
@@ -32,7 +32,7 @@ class _Queue:
     backoff: float = 0
     retry_at: float = 0  # After a failure, nothing brings its turn forward.
     lease: int | None = None
-    has_backlog: bool = False
+    has_more: bool = False
     last_grew: float = -math.inf
 
 
@@ -95,7 +95,7 @@ class Sequencer:
     def _take_turn(self, name: str) -> None:
         queue = self._queues[name]
         busy = time.monotonic() - queue.last_grew < BUSY_SECONDS
-        seconds = BACKLOG_TURN_SECONDS if queue.has_backlog else TURN_SECONDS
+        seconds = LONG_TURN_SECONDS if queue.has_more else TURN_SECONDS
         try:
             turn = self._link.call(queries.drain, name, queue.lease, busy, seconds)
         except MissingQueue:
@@ -108,7 +108,7 @@ class Sequencer:
             return
 
         now = time.monotonic()
-        queue.lease, queue.has_backlog = turn.lease, turn.more
+        queue.lease, queue.has_more = turn.lease, turn.more
         if turn.head:
             self._tell(Wake(name, turn.head))
             queue.last_grew = now
