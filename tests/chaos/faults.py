@@ -100,7 +100,8 @@ class Nemesis:
 
     def drop_clients(self, chance, seconds):
         for client in chance.sample(self._clients, len(self._clients) // 4):
-            client.away_until = time.time() + chance.uniform(0.2, 4) * seconds
+            longest = 20 if chance.random() < 0.2 else 4  # Some come back to a long replay.
+            client.away_until = time.time() + chance.uniform(0.2, longest) * seconds
 
     def trim_queue(self, chance, seconds):
         def keep_only_the_newest(conn):
