@@ -61,7 +61,7 @@ class Start(NamedTuple):
             cursors = {} if restarted else {**cursors, **resumed}
             from_oldest |= restarted
         if text and not _REPEATABLE.fullmatch(text):
-            text = "invalid"
+            text = "start~invalid" if from_oldest else "invalid"
         return cls({} if invalid else cursors, from_oldest, invalid, text)
 
 

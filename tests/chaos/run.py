@@ -43,7 +43,7 @@ def run(faults, seed, client_count, warm_up=0, spark=True, mutant=None, say=lamb
         writers = Writers(world, seed)
         with writers.running(*direct):
             with clients.running(crowd), writers.running("http"):
-                wait_for(lambda: writers.have_committed("http", *direct), timeout=150)
+                wait_for(lambda: writers.have_committed("http", *direct), timeout=600)
                 time.sleep(warm_up)
             before = _usage_at_rest(world)
             with clients.running(crowd), writers.running("http"):

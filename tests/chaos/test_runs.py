@@ -6,9 +6,10 @@ from tests.chaos.faults import KINDS, Fault, schedule
 from tests.chaos.run import leaks, run
 
 
-@pytest.mark.timeout(400)
 def test_a_short_run_with_each_fault_breaks_no_guarantee():
-    outcome = run(schedule(1, seconds=15, count=len(KINDS), longest=1.5), 1, client_count=50)
+    """Spark is left to the long run: its JVM would take longer to start than the rest to end."""
+    faults = schedule(1, seconds=15, count=len(KINDS), longest=1.5)
+    outcome = run(faults, 1, client_count=50, spark=False)
 
     assert violations(outcome.history) == []
     # Memory is left to the long run: the buffers take a minute to fill.

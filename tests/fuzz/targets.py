@@ -19,6 +19,7 @@ CURSOR = Cursor("a", "0123abcd", 7, 0x65A)
 SEEDS = [
     str(CURSOR).encode(),
     f"start\0{CURSOR}~b.00000000.0.1~finished".encode(),
+    b"\xff~start",
     b"orders:eu:*",
     f"stream=a*&stream=b:%C3%A9&since={CURSOR}&tag=k:v&event=e&on_lag=drop\0{CURSOR}".encode(),
     b"stream=a&last=5&envelope=1&delta=true&presence=0&client=c&token=t&snapshot=",

@@ -15,3 +15,9 @@ INPUTS = st.lists(st.sampled_from(SEEDS + PIECES) | st.text().map(str.encode) | 
 @given(INPUTS.map(b"".join))
 def test_it_holds_for_any_input(target, data):
     target(data)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_it_holds_for_the_seeds(target):
+    for seed in SEEDS:
+        target(seed)
