@@ -15,7 +15,7 @@ EXAMPLE = CHECKOUT / "examples" / "rails"
 def run(*command, cwd, **variables):
     """What a command that must succeed prints."""
     env = clean_environment(**variables)
-    env["PATH"] += f":{find_binaries()}"  # Rails runs pg_dump and psql.
+    env["PATH"] = f"{find_binaries()}:{env['PATH']}"  # Rails needs this version's pg_dump and psql.
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -76,7 +76,8 @@ def test_a_counter_ends_exactly_right_on_clients_that_join_and_are_cut_at_random
                         value += frame.json
                     elif frame.event == "end":
                         return value, snapshots
-                    elif frame.event == "pgwake.ready":
+                    # Not pgwake.ready: cut off so often, it may not catch up while writers go on.
+                    if frame.id != SNAPSHOT_ID:
                         joined.add(seed)
                 last_id = stream.last_id
 
