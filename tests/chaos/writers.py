@@ -88,9 +88,11 @@ class Writers:
                 url = chance.choice(self._world.servers).url("/publish")
                 with suppress(httpx.TransportError):
                     answer = client.post(url, json=[_row(draft) for draft in batch.drafts])
-                    assert answer.status_code in (200, 503), answer.text
+                    assert answer.status_code in (200, 408, 503), answer.text
                     if answer.status_code == 200:
                         batch.committed, batch.confirmed = True, time.time()
+                    elif answer.status_code == 408:  # The server was paused as it read the body.
+                        batch.committed = False
 
     def _by_spark(self, chance, stopping):
         command = [sys.executable, "-m", "tests.chaos.spark_jobs", self._world.dsn]

@@ -155,6 +155,8 @@ class Hub:
         self, visit: Visit, identify: Callable[[], Coroutine[Any, Any, Identity]], as_admin: bool
     ) -> None:
         identity = await identify()
+        if visit.is_over:  # An app's callback can swallow the cancellation.
+            return
         if self._visitors.missed_a_disconnect(visit, identity.claims.get("sub")):
             visit.end(CloseReason.DISCONNECTED)
         else:

@@ -38,7 +38,8 @@ class Revocations:
         if not self.is_current:
             self._news.clear()
             try:
-                await asyncio.wait_for(self._news.wait(), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self._news.wait()
             except TimeoutError:
                 raise Unavailable(
                     "revoked tokens cannot be looked up: this worker has stopped, "

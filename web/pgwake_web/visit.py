@@ -62,7 +62,7 @@ class Visit:
     __slots__ = (
         *("_services", "sink", "request", "_viewer", "connection_id"),
         *("_id", "_task", "_writable", "_expiry", "_ending", "_streaming"),
-        *("came_at", "issued_at", "_member", "_is_ready", "_is_over"),
+        *("came_at", "issued_at", "_member", "_is_ready", "is_over"),
     )
 
     def __init__(self, services: Services, sink: Sink, request: Request) -> None:
@@ -80,7 +80,7 @@ class Visit:
         self.came_at = time.time()
         self.issued_at = 0.0
         self._member: Member | None = None
-        self._is_ready = self._is_over = False
+        self._is_ready = self.is_over = False
 
     @property
     def user(self) -> str | None:
@@ -145,7 +145,7 @@ class Visit:
 
     def close(self, reason: CloseReason, last_frame: bytes | None = None) -> None:
         """At once. One that the dispatcher may have is closed by `end` instead."""
-        if not self._is_over:
+        if not self.is_over:
             self.sink.write(last_frame or frames.close(self._id, reason))
             self.sink.close()
             self._leave(reason)
@@ -161,7 +161,7 @@ class Visit:
             if pending:
                 pending.cancel()
         self._services.tell(Disconnect(self.sink))
-        if not self._is_over:
+        if not self.is_over:
             self._leave(metrics.STALLED if self.sink.stalled else metrics.LEFT)
 
     async def _place_after(self, clean_ups: list[asyncio.Future[None]]) -> None:
@@ -237,12 +237,12 @@ class Visit:
             self._refuse(missing_queue(error))
 
     def _refuse(self, refusal: Refusal) -> None:
-        self._is_over = True
+        self.is_over = True
         metrics.count_refusal(refusal.status)
         self.sink.refuse(refusal)
 
     def _leave(self, reason: str) -> None:
-        self._is_over = True
+        self.is_over = True
         metrics.CLOSES.labels(reason).inc()
         if self._is_ready:
             self._services.attendance.end(self._as_connection(), str(reason))
