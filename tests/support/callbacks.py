@@ -1,5 +1,8 @@
 """What a user's app might register with `create_app`."""
 
+import asyncio
+from contextlib import suppress
+
 
 def same_team(claims, event):
     return claims.get("team") == event.tags["team"]
@@ -23,3 +26,12 @@ def fails_part_way(_conn, _patterns, _claims):
 
 def not_revoked(claims, _event):
     return claims.get("jti") != "revoked"
+
+
+async def ignores_cancellation(request):
+    if "wait" in request.query_params:
+        print("asked", flush=True)
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        print("answered", flush=True)
+    return {"subscribe": ["a"]}

@@ -1,5 +1,6 @@
 import base64
 import json
+import socket
 import time
 
 import jwt
@@ -9,6 +10,7 @@ import pgwake
 from pgwake_web import create_app
 from tests.support import sql
 from tests.support.tokens import SECRET, token
+from tests.support.waiting import wait_for
 
 PREVIOUS = "the secret from before the rotation"
 EVENT = {"stream": "orders:1", "data": 1}
@@ -139,6 +141,16 @@ def test_the_authorize_callback(start_server, db, callback, secret):
         for method, path in (("DELETE", "/history?stream=orders:1"), ("POST", "/publish")):
             assert server.request(method, path, None, headers, json=EVENT).status_code == status
     assert sql.column(db, "SELECT headers -> 'info' FROM pgwake.a_orders") == [{"user": "7"}]
+
+
+def test_a_client_that_left_while_it_was_being_authorized_stays_gone(start_server):
+    server = start_server("mounted", authorize="tests.support.callbacks:ignores_cancellation")
+    with socket.create_connection(("127.0.0.1", server.port)) as sock:
+        sock.sendall(b"GET /live/events?stream=a&wait HTTP/1.1\r\nHost: a\r\n\r\n")
+        wait_for(lambda: "asked" in server.log)
+    wait_for(lambda: "answered" in server.log)
+    server.live("a")
+    assert "could not be opened" not in server.log
 
 
 @pytest.mark.parametrize("others", [[], ["*"]], ids=["named", "and any"])

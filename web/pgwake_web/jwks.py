@@ -60,7 +60,8 @@ class KeySet:
     async def _refresh(self) -> None:
         await asyncio.sleep(max(0, self._tried_at + _BETWEEN_FETCHES - time.monotonic()))
         try:
-            self._keys = await asyncio.wait_for(asyncio.to_thread(_fetch, self._url), _TIMEOUT)
+            async with asyncio.timeout(_TIMEOUT):
+                self._keys = await asyncio.to_thread(_fetch, self._url)
         except (OSError, HTTPException, ValueError, RecursionError) as error:
             if not self._failing:
                 reason = first_line(error) or "timed out"
