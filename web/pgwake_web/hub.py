@@ -201,6 +201,9 @@ class Hub:
         with suppress(TimeoutError):
             async with asyncio.timeout(STOP_SECONDS / 2):
                 await asyncio.wait([asyncio.wrap_future(self.streamer.reporter.stopped)])
+                # A connection's hooks begin only once the dispatcher has closed it.
+                while not all(visit.is_over for visit in self._visits.values()):  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
                 while tasks := [task for caller in callers for task in caller.tasks]:
                     await asyncio.wait(tasks)
 
