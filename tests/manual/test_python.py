@@ -69,11 +69,6 @@ def keeping(apps, **settings):
     return lambda *given, **named: apps.append(create_app(*given, **named, **settings))
 
 
-def test_every_page_has_its_test():
-    elsewhere = {"README", "django", "spark", "testing"}
-    assert all(f"test_{page}" in globals() for page in {*manual.pages_with("python")} - elsewhere)
-
-
 def test_concepts(run, db):
     (example,) = manual.examples("concepts", "python")
     assert run(example, load_orders=lambda conn: []).cursor == sql.head(db, "orders:*")

@@ -23,6 +23,20 @@ def test_links_and_named_tests_exist(page):
         assert re.search(rf"def test_\w*{name}", (CHECKOUT / "tests" / file).read_text()), name
 
 
+def test_every_page_has_its_examples_run():
+    """These pages' commands are the project's own make targets, or need a Docker engine."""
+    exempt = {("demo", "sh"), ("faults", "sh"), ("setup", "sh")}
+    tests = "".join(path.read_text() for path in (CHECKOUT / "tests").rglob("*.py"))
+    run = {*re.findall(r'examples\(\s*"([\w-]+)", "(\w+)"', tests)}
+    shown = {
+        (page, language)
+        for page, path in PAGES.items()
+        for language in re.findall(r"^ *```(\w+)", path.read_text(), re.M)
+        if language != "sql"  # test_sql.py finds those by itself.
+    }
+    assert shown - run == exempt
+
+
 def test_every_close_reason_and_flag_of_serve_is_explained():
     surface = (CHECKOUT / "tests/surface/surface.txt").read_text()
     for page, pattern in (("http", r"^close (\w+)"), ("commands", r"pgwake serve (--[\w-]+)")):

@@ -12,14 +12,18 @@ import psutil
 
 from pgwake_cli.demo import quick_spark
 from tests.spark.jobs import JAVA_OPTIONS
+from tests.support import manual
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 from tests.support.wheel import locked_versions, uv
+from tests.support.zygote import CHECKOUT
 
 # Spark speculates only on another host.
 HOSTS = ("127.0.0.1", "127.0.0.2")
 # PySpark, and what its Arrow support needs. The machines have neither pgwake nor psycopg.
 ON_EVERY_MACHINE = "pyspark py4j numpy pyarrow pandas python-dateutil pytz tzdata"
+# The manual's commands: those that make the archive, and the arguments that ship it.
+PACKING, SHIPPING = manual.examples("spark", "sh")[1].split("PYTHONPATH=libs spark-submit")
 
 
 def bare_python(folder):
@@ -34,11 +38,9 @@ def bare_python(folder):
 
 
 def pack(folder):
-    """As docs/spark.md says to."""
-    install = ("pip", "install", "--python", sys.executable, "--target", folder / "libs")
-    uv(*install, "--no-deps", ".")
-    uv(*install, "--constraints", locked_versions(folder), "psycopg[binary]")
-    subprocess.run("cd libs && tar cf ../libs.tar *", shell=True, cwd=folder, check=True)
+    pip = f"uv pip install --python {sys.executable} --constraints {locked_versions(folder)}"
+    commands = manual.adapt(PACKING, {"pip install": pip, "--no-deps .": f"--no-deps {CHECKOUT}"})
+    subprocess.run(["bash", "-ec", commands], cwd=folder, check=True)
 
 
 def end(process):
@@ -69,7 +71,6 @@ class Standalone:
     def submit(self, script):
         """The driver connects to the returned application, to be told what to do."""
         settings = {
-            "spark.executorEnv.PYTHONPATH": "libs",
             "spark.ui.enabled": "false",
             "spark.eventLog.enabled": "true",
             "spark.eventLog.compress": "false",
@@ -78,9 +79,10 @@ class Standalone:
             "spark.speculation.quantile": "0.5",
             "spark.speculation.efficiency.enabled": "false",
         }
+        ours = {"spark://master:7077": self._url, "\\\n": "", "job.py": ""}
         with Listener(family="AF_UNIX") as listener:
             driver = self._start(
-                *("spark-submit", "--master", self._url, "--archives", "libs.tar#libs"),
+                *("spark-submit", *manual.adapt(SHIPPING, ours).split()),
                 *(f"--conf={name}={value}" for name, value in settings.items()),
                 *(script, listener.address),
                 PYTHONPATH="libs",

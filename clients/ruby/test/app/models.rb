@@ -25,6 +25,8 @@ end
 end
 
 class Room < ApplicationRecord
+  has_many :messages
+
   def to_param = name
 end
 

@@ -1,0 +1,154 @@
+"""The JavaScript and HTML examples, in Chromium."""
+
+import json
+import shlex
+
+import django.template
+import pytest
+from playwright.sync_api import expect
+
+import pgwake
+from pgwake.database import connect
+from tests.browser.site import LIBRARIES, Site
+from tests.support import manual, sql
+from tests.support.browser import chromium
+from tests.support.servers import free_port
+from tests.support.tokens import SECRET, token
+from tests.support.waiting import wait_for
+from tests.support.zygote import CHECKOUT
+
+SHOW = "<!doctype html><script>var shown = [], show = (what) => shown.push(what)</script>"
+TURBO = '<script type="module" src="/turbo.js"></script><body><p id="board"></p>'
+HTMX = '<script src="/htmx.js"></script><script src="/htmx-sse.js"></script>'
+UPDATE = '<turbo-stream action="update" target="board"><template>{}</template></turbo-stream>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    errors = []
+    with browser.new_context() as context:
+        context.on("weberror", lambda failure: errors.append(failure.error.message))
+        yield context.new_page()
+    assert errors == []
+
+
+def load(page, server, html):
+    """As a page of the server's own origin. Returns once it has asked for events."""
+    for path, file in LIBRARIES.items():
+        serve(page, path, path=CHECKOUT / "node_modules" / file)
+    serve(page, "/page", body=SHOW + html, content_type="text/html")
+    with page.expect_response("**/events?*"):
+        page.goto(f"http://127.0.0.1:{server.port}/page")
+
+
+def serve(page, where, **answer):
+    page.route(f"**{where}", lambda route: route.fulfill(**answer))
+
+
+def shows_a_payment(page, db):
+    pgwake.publish(db, "orders:42", {"status": "paid"}, event="order.paid")
+    assert wait_for(lambda: page.evaluate("shown")) == [{"status": "paid"}]
+
+
+def reloads_on_a_resync(page, db):
+    with page.expect_event("load"), db.transaction():
+        db.execute("SELECT pgwake.drop_queue('orders'), pgwake.create_queue('orders')")
+
+
+def test_the_readme_takes_an_event_from_a_transaction_to_a_page(page, empty_dsn):
+    _, commands = manual.examples("README", "sh")
+    (publishing,) = manual.examples("README", "python")
+    (subscribing,) = manual.examples("README", "js")
+    install, _, commands = commands.partition("\n")
+    assert install.startswith("pip install .")
+    with manual.run_shell(commands, empty_dsn, PGWAKE_PORT=(port := free_port())) as shell:
+        shell.until("Serving")
+        page.goto(f"http://127.0.0.1:{port}/healthz")
+        with page.expect_response("**/events?*"):
+            page.evaluate(f"() => {{ {subscribing} }}")
+        logged = page.expect_console_message(lambda message: message.type == "log")
+        with connect(empty_dsn) as conn, logged as message:
+            conn.execute("CREATE TABLE orders (id int, status text)")
+            manual.run_python(publishing, conn=conn, pgwake=pgwake)
+        assert json.loads(message.value.text) == {"status": "paid"}
+
+
+def test_an_event_source(page, db, start_server):
+    (example,) = manual.examples("http", "js")
+    load(page, start_server(), f"<script>{example}</script>")
+    shows_a_payment(page, db)
+    reloads_on_a_resync(page, db)
+
+
+def test_the_client(page, db, start_server):
+    (example,) = manual.examples("browser", "js")
+    subscribing, leaving = example.rstrip().rsplit("\n", 1)
+    script = f"""const cursor = "{sql.head(db, "orders:*")}"; {subscribing}
+        window.leave = () => {{ {leaving} return orders.state; }};"""
+    serve(page, "/token", body=token(subscribe=["orders:*"]))
+    server = start_server("mounted", secret=SECRET, public=[])
+    load(page, server, f'<script type="module">{script}</script>')
+    shows_a_payment(page, db)
+    reloads_on_a_resync(page, db)
+    assert page.evaluate("leave()") == "closed"
+
+
+def test_turbo_and_htmx(page, db, start_server):
+    ours, theirs = manual.examples("browser", "html")
+    sql.create_queues(db, "turbo")
+    server = start_server("mounted", secret=SECRET)
+    since = {"CURSOR": sql.head(db, "turbo:*", "news")}
+    pgwake.publish_text(db, "turbo:board", UPDATE.format("missed"))
+    pgwake.publish_text(db, "news", "<li>extra</li>")
+
+    load(page, server, TURBO + manual.adapt(ours, {**since, "JWT": token()}))
+    expect(page.locator("#board")).to_have_text("missed")
+
+    load(page, server, HTMX + TURBO + manual.adapt(theirs, since))
+    expect(page.locator("#board")).to_have_text("missed")
+    expect(page.locator("li")).to_have_text(["extra"])
+
+
+def test_presence(page, start_server):
+    (example,) = manual.examples("cluster", "js")
+    server = start_server(secret=SECRET)
+
+    def join(user):
+        stream = server.open("room-1", presence=True, token=token(sub=user))
+        stream.until("pgwake.join")
+        return stream
+
+    def shows(*users):
+        listed = "[...(shown.at(-1)?.values() ?? [])].map((member) => member.user)"
+        wait_for(lambda: page.evaluate(listed) == list(users))
+
+    first = join("7")
+    load(page, server, f"<script>{example}</script>")
+    shows("7", None)
+    join("8")
+    first.close()
+    shows(None, "8")
+
+
+def test_djangos_template_and_server(page, dsn, db):
+    (template,) = manual.examples("django", "html")
+    (command,) = manual.examples("django", "sh")
+    port, granted = free_port(), token(subscribe=["orders:42"])
+    live = {"stream": "orders:42", "since": sql.head(db, "orders:42"), "token": granted}
+    template = manual.adapt(template, {"localhost:8001": f"127.0.0.1:{port}"})
+    context = django.template.Context({"live": live})
+    html = django.template.Engine().from_string(template).render(context)
+    with Site() as site:
+        site.pages["/"] = lambda: SHOW + html
+        ours = {"http://localhost:8000": site.origin, "8001": port, "...": shlex.quote(SECRET)}
+        with manual.run_shell(manual.adapt(command, ours), dsn) as shell:
+            shell.until("Serving")
+            page.goto(site.origin)
+            shows_a_payment(page, db)
+            reloads_on_a_resync(page, db)
