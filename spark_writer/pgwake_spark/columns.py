@@ -13,7 +13,7 @@ from pgwake_spark import json_forms
 from pgwake_spark.texts import TEXT, concat
 
 _HEADERS = ("event", "tags", "idempotency_key", "visible_to")
-_WRITTEN = ("stream", "data", *_HEADERS)
+WRITTEN = ("stream", "data", *_HEADERS)
 _STRING_OR_NULL = (*json_forms.STRINGS, types.NullType)
 _USE_EVENTS = "pgwake_spark.events(df, stream=...) turns all of a DataFrame's columns into data."
 
@@ -103,9 +103,9 @@ def _check_names(names: list[str], fixed_stream: str | None) -> None:
     if "data" not in names:
         raise Error(f'the DataFrame has no column "data". {_USE_EVENTS}')
     for name in names:
-        if name not in _WRITTEN:
+        if name not in WRITTEN:
             raise Error(
-                f"unknown column {quote(name)}: the columns are {', '.join(_WRITTEN)}. "
+                f"unknown column {quote(name)}: the columns are {', '.join(WRITTEN)}. "
                 + _USE_EVENTS
             )
         if names.count(name) > 1:

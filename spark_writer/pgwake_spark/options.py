@@ -10,6 +10,11 @@ from pgwake.database import conninfo
 from pgwake.errors import Error, quote
 from pgwake.patterns import Pattern
 
+WRITE_OPTIONS = ("dsn", "queue", "stream", "createQueue", "jobKey", "maxConnections")
+READ_OPTIONS = (
+    *("dsn", "stream", "startingCursor"),
+    *("maxEventsPerTrigger", "failOnDataLoss", "maxConnections"),
+)
 MAX_CONNECTIONS = 8
 
 # How `update_mode` names the micro-batch that a batch write stands for: "<query id>:<batch id>".
@@ -30,8 +35,7 @@ class WriteOptions:
 
     @classmethod
     def parse(cls, options: Mapping[str, str]) -> Self:
-        names = ("queue", "stream", "createQueue", "jobKey", "maxConnections")
-        given = _Given(options, "write", names, unlisted=(*_SPARKS, MICRO_BATCH))
+        given = _Given(options, "write", WRITE_OPTIONS, unlisted=(*_SPARKS, MICRO_BATCH))
         job_key = given.text("jobKey")
         if job_key is not None and not 1 <= len(job_key.encode()) <= 255:
             raise Error('the option "jobKey" is empty or too long. Use 1 to 255 bytes.')
@@ -67,8 +71,7 @@ class ReadOptions:
 
     @classmethod
     def parse(cls, options: Mapping[str, str]) -> Self:
-        names = ("stream", "startingCursor", "maxEventsPerTrigger", "failOnDataLoss")
-        given = _Given(options, "read", (*names, "maxConnections"))
+        given = _Given(options, "read", READ_OPTIONS)
         stream = given.text("stream")
         if stream is None:
             raise Error('the option "stream" is missing. Add one such as "orders:*".')
@@ -109,10 +112,10 @@ class _Given:
         unlisted: Sequence[str] = (),
     ) -> None:
         self._values = {name.lower(): value for name, value in options.items()}
-        if unknown := self._values.keys() - {"dsn", *unlisted, *map(str.lower, names)}:
+        if unknown := self._values.keys() - {*unlisted, *map(str.lower, names)}:
             raise Error(
                 f"unknown option {quote(min(unknown))}. "
-                f"The options of a {verb} are dsn, {', '.join(names[:-1])} and {names[-1]}."
+                f"The options of a {verb} are {', '.join(names[:-1])} and {names[-1]}."
             )
         for name, value in self._values.items():
             if "\0" in value:

@@ -3,13 +3,17 @@
 import importlib
 import inspect
 import re
+from pathlib import Path
 
 import typer
 
 from pgwake.frames import CloseReason
 from pgwake_cli.main import app
-from pgwake_web import create_app
+from pgwake_spark import columns, options, scan
+from pgwake_web import browser, create_app
+from tests.rails import ruby
 from tests.support import sql
+from tests.support.zygote import CHECKOUT
 
 MODULES = ("pgwake", "pgwake.alembic", "pgwake.django", "pgwake.testing")
 MODULES += ("pgwake_web", "pgwake_spark", "pgwake_migrations")
@@ -34,7 +38,7 @@ def lines(db):
     paths = create_app("").openapi()["paths"]
     found += [f"route {method.upper()} {path}" for path in paths for method in paths[path]]
     found += [f"close {reason} retry={reason.retry}" for reason in CloseReason]
-    return sorted(found)
+    return sorted([*found, *_spark(), *_browser(), *_gem()])
 
 
 def _module(name):
@@ -56,6 +60,33 @@ def _signature(function):
     bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
     text = str(signature.replace(parameters=bare, return_annotation=signature.empty))
     return re.sub(" at 0x[0-9a-f]+", "", text) + " async" * inspect.iscoroutinefunction(function)
+
+
+def _spark():
+    yield from (f"spark write option {name}" for name in options.WRITE_OPTIONS)
+    yield from (f"spark write column {name}" for name in columns.WRITTEN)
+    yield from (f"spark read option {name}" for name in options.READ_OPTIONS)
+    yield from (f"spark read column {n} {f.simpleString()}" for n, f in enumerate(scan.SCHEMA, 1))
+
+
+def _browser():
+    """tsc holds the module to its types. The element has none, so its names are read from it."""
+    types = (CHECKOUT / "web/pgwake_web/browser/pgwake.d.ts").read_text()
+    types = re.sub(r"/\*\*.*?\*/", "", types, flags=re.S)
+    for name, body in re.findall(r"^export (.*?)(?: \{$(.*?)^\}|;$)", types, re.S | re.M):
+        yield f"js {name}"
+        members = re.findall(r"\S.*?;$", body, re.S | re.M)
+        yield from (f"js {name}: {' '.join(member.split())[:-1]}" for member in members)
+    module = browser.module().decode()
+    (tag,) = re.findall(r'const TAG = "(.*)"', module)
+    yield f"js {module.splitlines()[-1][:-1]}"
+    yield from {f"js <{tag} {name}>" for name in re.findall(r'Attribute\("(.*?)"', module)}
+    yield from {f"js <{tag}> fires pgwake:{name}" for name in re.findall(r'#emit\("(.*?)"', module)}
+
+
+def _gem():
+    script = Path(__file__).with_name("gem_listing.rb")
+    return ruby.run("ruby", "-Ilib", script, cwd=ruby.GEM).splitlines()
 
 
 def _command(command, path):
