@@ -8,7 +8,7 @@ from collections import Counter
 from tests.chaos import mutants
 from tests.chaos.checker import violations
 from tests.chaos.faults import schedule
-from tests.chaos.run import leaks, run
+from tests.chaos.run import REST_SECONDS, leaks, run
 
 
 def main():
@@ -27,6 +27,7 @@ def main():
         options.seed,
         options.clients,
         warm_up=min(seconds / 4, 90),  # A server's buffers fill for a minute.
+        rest=REST_SECONDS,
         mutant=options.mutant,
         say=lambda line: print(line, file=sys.stderr),
     )

@@ -8,6 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from pgwake.database import connect
+from pgwake.dispatch.tuning import Tuning
+from pgwake_web.memory import GIVE_BACK_SECONDS
 from tests.chaos import clients, witness
 from tests.chaos.checker import Violation
 from tests.chaos.faults import Nemesis
@@ -23,7 +25,9 @@ _PING = {"stream": "ping", "data": 0}
 _BLOCKED_PUBLISHERS = (
     "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
 )
-_MEMORY_SLACK = 1.15  # Python keeps some of what it has freed.
+# Until a server with no client has let go of its buffers, and has given their memory back.
+REST_SECONDS = Tuning().unlisten_after + GIVE_BACK_SECONDS + 2
+_MEMORY_SLACK = 1.03  # For caches, which have bounds, and for pages that are partly in use.
 
 
 class Outcome(NamedTuple):
@@ -34,7 +38,7 @@ class Outcome(NamedTuple):
     after: Usage
 
 
-def run(faults, seed, client_count, warm_up=0, spark=True, mutant=None, say=lambda _: None):
+def run(faults, seed, client_count, warm_up=0, rest=0, spark=True, mutant=None, say=lambda _: None):
     direct = ("sql", "spark") if spark else ("sql",)
     with new_world(mutant) as world:
         with connect(world.dsn) as conn:
@@ -45,10 +49,12 @@ def run(faults, seed, client_count, warm_up=0, spark=True, mutant=None, say=lamb
             with clients.running(crowd), writers.running("http"):
                 wait_for(lambda: writers.have_committed("http", *direct), timeout=600)
                 time.sleep(warm_up)
+            time.sleep(rest)
             before = _usage_at_rest(world)
             with clients.running(crowd), writers.running("http"):
                 inflicted = Nemesis(world, crowd).inflict(faults, say)
         _catch_up(world, crowd)
+        time.sleep(rest)
         with suppress(AssertionError):  # A silenced connection takes a while to be replaced.
             wait_for(lambda: not leaks(before, _usage_at_rest(world)))
         after = _usage_at_rest(world)

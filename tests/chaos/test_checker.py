@@ -62,5 +62,5 @@ def test_a_resync_excuses_only_what_it_passes_over_and_only_after_a_removal():
 
 def test_growth_is_a_leak():
     before = Usage(100, 30, 8)
-    assert leaks(before, Usage(110, 30, 7)) == []
-    assert len(leaks(before, Usage(120, 31, 9))) == 3
+    assert leaks(before, Usage(102, 30, 7)) == []
+    assert len(leaks(before, Usage(104, 31, 9))) == 3

@@ -12,7 +12,7 @@ def test_a_short_run_with_each_fault_breaks_no_guarantee():
     outcome = run(faults, 1, client_count=50, spark=False)
 
     assert violations(outcome.history) == []
-    # Memory is left to the long run: the buffers take a minute to fill.
+    # Memory is left to the long run: the buffers take half a minute to go.
     assert leaks(outcome.before, outcome.after._replace(megabytes=0)) == []
     assert set(outcome.faults) == set(KINDS)
     assert all(record.ids for record in outcome.history.records)

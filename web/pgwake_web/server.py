@@ -1,7 +1,6 @@
 """Running the app under uvicorn, for `pgwake serve`."""
 
 import errno
-import gc
 import os
 import resource
 import signal
@@ -21,12 +20,12 @@ from uvicorn.supervisors import multiprocess
 from pgwake.errors import Error, quote
 from pgwake_web.app import build_app
 from pgwake_web.logs import Logs
+from pgwake_web.memory import keep_lean
 from pgwake_web.metrics_route import SHARED_FOLDER
 from pgwake_web.protocol import EventsProtocol
 from pgwake_web.settings import Settings
 
 _BACKLOG = 4096
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -99,10 +98,8 @@ def serve(
 
 
 def _build_worker(settings: Settings, pages: Path | None) -> ASGIApp:
-    """Connections make no garbage cycles, and each collection would look at all of them."""
     app = build_app(settings, pages)
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    keep_lean()
     return app
 
 

@@ -1,0 +1,30 @@
+"""The memory of a `pgwake serve` worker. A mounted app's process is its owner's to tune."""
+
+import ctypes
+import gc
+import threading
+import time
+
+GIVE_BACK_SECONDS = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+
+
+def keep_lean() -> None:
+    """Connections make no garbage cycles, and each full collection would look at all of them."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    threading.Thread(target=_give_back, name="pgwake-memory", daemon=True).start()
+
+
+def _give_back() -> None:
+    """Otherwise a worker stays at the size of its busiest moment.
+
+    Failed connections to the database do leave cycles, too few to set off a collection. And glibc
+    returns freed pages only from the end of a heap, unless it is asked.
+    """
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    while True:
+        time.sleep(GIVE_BACK_SECONDS)
+        gc.collect(1)
+        if trim:
+            trim(ctypes.c_size_t(0))
