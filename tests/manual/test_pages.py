@@ -30,6 +30,12 @@ def browser():
 
 
 @pytest.fixture
+def site():
+    with Site() as running:
+        yield running
+
+
+@pytest.fixture
 def page(browser):
     errors = []
     with browser.new_context() as context:
@@ -61,15 +67,17 @@ def reloads_on_a_resync(page, db):
         db.execute("SELECT pgwake.drop_queue('orders'), pgwake.create_queue('orders')")
 
 
-def test_the_readme_takes_an_event_from_a_transaction_to_a_page(page, empty_dsn):
+def test_the_readme_takes_an_event_from_a_transaction_to_a_page(page, site, empty_dsn):
     _, commands = manual.examples("README", "sh")
     (publishing,) = manual.examples("README", "python")
     (subscribing,) = manual.examples("README", "js")
     install, _, commands = commands.partition("\n")
     assert install.startswith("pip install .")
-    with manual.run_shell(commands, empty_dsn, PGWAKE_PORT=(port := free_port())) as shell:
+    commands, port = manual.adapt(commands, {"http://localhost:3000": site.origin}), free_port()
+    subscribing = manual.adapt(subscribing, {"8000": port})
+    with manual.run_shell(commands, empty_dsn, PGWAKE_PORT=port) as shell:
         shell.until("Serving")
-        page.goto(f"http://127.0.0.1:{port}/healthz")
+        page.goto(site.origin)
         with page.expect_response("**/events?*"):
             page.evaluate(f"() => {{ {subscribing} }}")
         logged = page.expect_console_message(lambda message: message.type == "log")
@@ -88,15 +96,14 @@ def test_an_event_source(page, db, start_server):
 
 def test_the_client(page, db, start_server):
     (example,) = manual.examples("browser", "js")
-    subscribing, leaving = example.rstrip().rsplit("\n", 1)
-    script = f"""const cursor = "{sql.head(db, "orders:*")}"; {subscribing}
-        window.leave = () => {{ {leaving} return orders.state; }};"""
+    script = f'const cursor = "{sql.head(db, "orders:*")}"; {example} window.orders = orders;'
     serve(page, "/token", body=token(subscribe=["orders:*"]))
     server = start_server("mounted", secret=SECRET, public=[])
-    load(page, server, f'<script type="module">{script}</script>')
+    load(page, server, f'<button id="stop">Stop</button><script type="module">{script}</script>')
     shows_a_payment(page, db)
     reloads_on_a_resync(page, db)
-    assert page.evaluate("leave()") == "closed"
+    page.get_by_role("button").click()
+    assert page.evaluate("orders.state") == "closed"
 
 
 def test_turbo_and_htmx(page, db, start_server):
@@ -136,7 +143,7 @@ def test_presence(page, start_server):
     shows(None, "8")
 
 
-def test_djangos_template_and_server(page, dsn, db):
+def test_djangos_template_and_server(page, site, dsn, db):
     (template,) = manual.examples("django", "html")
     (command,) = manual.examples("django", "sh")
     port, granted = free_port(), token(subscribe=["orders:42"])
@@ -144,11 +151,10 @@ def test_djangos_template_and_server(page, dsn, db):
     template = manual.adapt(template, {"localhost:8001": f"127.0.0.1:{port}"})
     context = django.template.Context({"live": live})
     html = django.template.Engine().from_string(template).render(context)
-    with Site() as site:
-        site.pages["/"] = lambda: SHOW + html
-        ours = {"http://localhost:8000": site.origin, "8001": port, "...": shlex.quote(SECRET)}
-        with manual.run_shell(manual.adapt(command, ours), dsn) as shell:
-            shell.until("Serving")
-            page.goto(site.origin)
-            shows_a_payment(page, db)
-            reloads_on_a_resync(page, db)
+    site.pages["/"] = lambda: SHOW + html
+    ours = {"8001": port, "http://localhost:8000": site.origin, "...": shlex.quote(SECRET)}
+    with manual.run_shell(manual.adapt(command, ours), dsn) as shell:
+        shell.until("Serving")
+        page.goto(site.origin)
+        shows_a_payment(page, db)
+        reloads_on_a_resync(page, db)
