@@ -33,7 +33,7 @@ def history(
             return
         more = True
         while more and limit:
-            entries, cursor, more, gap = read_history(conn, parsed, [since], limit, reverse)
+            entries, cursor, more, gap, _ = read_history(conn, parsed, [since], limit, reverse)
             if gap:
                 print(_GAP, file=sys.stderr)
             for entry in entries:

@@ -58,7 +58,7 @@ def serve(
         int, Option(envvar="PGWAKE_READ_LIMIT", help="Events in one read of the log.")
     ] = 500,
     pool_size: Annotated[
-        int, Option(envvar="PGWAKE_POOL_SIZE", help="Database connections for reads, a worker.")
+        int, Option(envvar="PGWAKE_POOL_SIZE", help="Database connections for reads, per worker.")
     ] = 4,
     listen_dsn: Annotated[
         str | None,
@@ -66,16 +66,14 @@ def serve(
     ] = None,
     max_connections: Annotated[
         int | None,
-        Option(
-            envvar="PGWAKE_MAX_CONNECTIONS", help="Connections a worker, within the file limit."
-        ),
+        Option(envvar="PGWAKE_MAX_CONNECTIONS", help="Clients per worker, within the file limit."),
     ] = None,
     max_connections_per_user: Annotated[
         int,
-        Option(envvar="PGWAKE_MAX_CONNECTIONS_PER_USER", help="Connections of one user, a worker."),
+        Option(envvar="PGWAKE_MAX_CONNECTIONS_PER_USER", help="Clients of one user, per worker."),
     ] = 1000,
     max_replays: Annotated[
-        int, Option(envvar="PGWAKE_MAX_REPLAYS", help="Replays from the log at once, a worker.")
+        int, Option(envvar="PGWAKE_MAX_REPLAYS", help="Replays from the log at once, per worker.")
     ] = 32,
     stall_timeout: Annotated[
         float,
@@ -83,7 +81,7 @@ def serve(
     ] = 30,
     server_name: Annotated[
         str | None,
-        Option(envvar="PGWAKE_SERVER_NAME", help="Its name among the servers. Default: HOST:PORT."),
+        Option(envvar="PGWAKE_SERVER_NAME", help="Its name. Default: the machine's, and the port."),
     ] = None,
     idle_exit: Annotated[
         float | None,

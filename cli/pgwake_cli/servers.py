@@ -44,7 +44,7 @@ def connections(
     except Error as error:
         raise BadParameter(str(error), param_hint="--stream") from None
     with connection(dsn) as conn:
-        found = census.list_connections(conn, census.Wanted(user, client, stream, limit), server)
+        found = census.list_connections(conn, census.Criteria(user, client, stream, limit), server)
     columns = {name: " ".join if name == "streams" else str for name in _CONNECTION_COLUMNS}
     print_rows(found.connections, columns)
     if found.total > len(found.connections):

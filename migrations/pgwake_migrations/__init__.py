@@ -1,6 +1,7 @@
 """The pgwake schema: plain SQL files, applied through Alembic with a version table of its own.
 
 A revision does nothing but run the folder of its name: `upgrade_statement` reads only that.
+Nothing here is public: apps use `pgwake.alembic` and `pgwake.django`.
 """
 
 import io
@@ -10,8 +11,6 @@ import sqlalchemy
 from alembic import command, op
 from alembic.config import Config
 from alembic.script import Script, ScriptDirectory
-
-__all__ = ["revisions", "upgrade", "upgrade_sql", "upgrade_statement"]
 
 _HERE = Path(__file__).parent
 PREPARE = _HERE / "prepare.sql"

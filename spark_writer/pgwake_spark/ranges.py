@@ -155,7 +155,7 @@ def is_whole_queue(pattern: Pattern) -> bool:
 
 def matching(pattern: Pattern, within: Range, columns: str, also: str = "true") -> sql.Composed:
     """A query for the range's events, in order. A later mark would be of a log that was rewound."""
-    # See pgwake._between for why an exact stream is asked for in this way.
+    # See pgwake._range_query for why an exact stream is asked for in this way.
     match, order = (
         ("true" if is_whole_queue(pattern) else "stream ^@ {text}", "position")
         if pattern.is_prefix

@@ -1,4 +1,8 @@
-"""Who may be shown an event. Every route to an event's data goes through `Viewer.sees`."""
+"""Who may be shown an event.
+
+A server sends one that has `visible_to` only where `Viewer.sees` it, and 07_runs.sql ends a run
+before such an event. Readers with a database role of their own see every event.
+"""
 
 import logging
 from collections.abc import Callable, Mapping

@@ -17,7 +17,7 @@ MAX_LIMIT = 1000
 _PATIENCE_SECONDS = 3.5
 
 
-class Wanted(NamedTuple):
+class Criteria(NamedTuple):
     user: str | None = None
     client: str | None = None
     stream: str | None = None  # Those with a pattern that overlaps this one.
@@ -30,7 +30,7 @@ class Census(NamedTuple):
     unanswered: list[str]  # Servers.
 
 
-def list_connections(conn: Connection, wanted: Wanted, server: str | None = None) -> Census:
+def list_connections(conn: Connection, wanted: Criteria, server: str | None = None) -> Census:
     if wanted.stream is not None:
         Pattern.parse(wanted.stream)
     if not 0 <= wanted.limit <= MAX_LIMIT:

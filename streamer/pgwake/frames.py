@@ -16,7 +16,7 @@ from pgwake.log import Entry
 
 
 class CloseReason(StrEnum):
-    """Why a server ends a stream."""
+    """Why a server ends a connection."""
 
     STOPPING = "stopping"
     FULL = "full"

@@ -1,6 +1,5 @@
 """A page of a pattern's past events."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ class History(NamedTuple):
     cursor: Cursor  # As `since`, it gives the next page.
     more: bool
     gap: bool  # `since` could not resume, so these are what is kept and unseen.
+    disconnects: int | None  # That of the last page read.
 
 
 def read_history(
@@ -36,10 +36,10 @@ def read_history(
 ) -> History:
     """The events after `since`, or in reverse those before it. A limit of 0 gives only the head."""
     (selection,) = select([pattern])
-    _sequence_backlog(conn, pattern.queue)
+    queries.sequence_backlog(conn, pattern.queue, _SEQUENCING_SECONDS)
     ends = queries.read_page(conn, Read(pattern.queue, None))
     if limit == 0:
-        return History([], ends.head, False, False)
+        return History([], ends.head, False, False, ends.disconnects)
 
     start = Start.parse(since)
     at = start.cursors.get(pattern.queue)
@@ -64,24 +64,15 @@ def read_history(
             continue
         for entry in filter(wanted, page.entries):
             if len(entries) == limit or size > _MAX_BYTES:
-                return History(entries, entries[-1].cursor, True, gap)
+                return History(entries, entries[-1].cursor, True, gap, page.disconnects)
             entries.append(entry)
             size += len(as_json(entry).encode())
         at, forgiven = page.reached, FORGIVE_ALL if reverse else page.revision
         if at.position <= page.oldest.position if reverse else at.position >= page.head.position:
-            return History(entries, at, False, gap)
-    return History(entries, at or ends.head, True, gap)
+            return History(entries, at, False, gap, page.disconnects)
+    return History(entries, at or ends.head, True, gap, page.disconnects)
 
 
 def as_json(entry: Entry, cursor: str | None = None) -> str:
     """The envelope, with the cursor from which to go on after it."""
     return f'{envelope(entry)[:-1]}, "cursor": "{cursor or entry.cursor}"}}'
-
-
-def _sequence_backlog(conn: Connection, queue: str) -> None:
-    """In short steps, between which subscribers get what has been moved."""
-    deadline = time.monotonic() + _SEQUENCING_SECONDS
-    while (began := time.monotonic()) < deadline:
-        # A step ends within its 0.1 s only if it has moved all that was waiting.
-        if not queries.sequence(conn, queue) or time.monotonic() - began < 0.1:
-            return

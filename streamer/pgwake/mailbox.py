@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from pgwake import notices, orders
-from pgwake.census import Wanted
+from pgwake.census import Criteria
 from pgwake.database import Connection, fetch_row_read_committed
 from pgwake.dispatch.messages import Notice
 
@@ -82,7 +82,7 @@ class Mailbox:
                 mail.orders.append(orders.AppMessage(body["name"], body["data"] or "null"))
             case "list":
                 given = json.loads(body["wanted"])
-                wanted = Wanted(**{name: given[name] for name in given.keys() & Wanted._fields})
+                wanted = Criteria(**{name: given[name] for name in given.keys() & Criteria._fields})
                 mail.orders.append(orders.ListConnections(body["question"], wanted))
             case "queue_dropped":
                 for source in [each for each in self._states if each[0] == body["queue"]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from threading import Event
 from typing import NamedTuple, TypeAlias
 
-from pgwake.census import Wanted
+from pgwake.census import Criteria
 
 
 class Revoke(NamedTuple):
@@ -32,7 +32,7 @@ class AppMessage(NamedTuple):
 
 class ListConnections(NamedTuple):
     question: str
-    wanted: Wanted
+    wanted: Criteria
 
 
 class Missed(NamedTuple):

@@ -1,7 +1,8 @@
 """The calls that servers and readers make to the schema."""
 
 import json
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from psycopg.rows import TupleRow
@@ -12,6 +13,7 @@ from pgwake.log import NO_RULES, Entry, Page, Read, Rules, Run
 from pgwake.patterns import Selection
 
 PAGE_EVENTS = 500
+_STEP_SECONDS = 0.1
 
 
 class Turn(NamedTuple):
@@ -60,7 +62,7 @@ def pages_back(conn: Connection, selection: Selection, until: int) -> Iterator[P
         until = page.reached.position - 1
 
 
-def latest(conn: Connection, selection: Selection, head: Cursor) -> Iterator[Entry]:
+def latest(conn: Connection, selection: Selection, head: Cursor) -> Generator[Entry, None, None]:
     """Each selected stream's newest event, a few at a time. It needs a transaction."""
     queue, streams, prefixes = selection
     with conn.cursor("pgwake_latest", binary=True) as cursor:
@@ -126,8 +128,23 @@ def drain(conn: Connection, queue: str, lease: int | None, keep: bool, seconds: 
 
 def sequence(conn: Connection, queue: str, everything: bool = False) -> int:
     """Give positions to everything that waits, or to as much as a short transaction can."""
-    limit = None if everything else "0.1 s"
+    limit = None if everything else f"{_STEP_SECONDS} s"
     return int(fetch_row_read_committed(conn, "SELECT pgwake.sequence(%s, %s)", queue, limit)[0])
+
+
+def sequence_step(conn: Connection, queue: str) -> bool:
+    """Returns whether more may be waiting: a step ends early only if it has moved everything."""
+    began = time.monotonic()
+    return sequence(conn, queue) > 0 and time.monotonic() - began >= _STEP_SECONDS
+
+
+def sequence_backlog(conn: Connection, queue: str, seconds: float) -> bool:
+    """In steps, between which subscribers get what has been moved. False if the time ran out."""
+    deadline = time.monotonic() + seconds
+    while sequence_step(conn, queue):
+        if time.monotonic() >= deadline:
+            return False
+    return True
 
 
 def trim(conn: Connection, queue: str) -> bool:

@@ -2,10 +2,13 @@
 
 import json
 import logging
+import math
 import re
 import tempfile
+import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -24,11 +27,12 @@ from pgwake.subscription import Subscription
 logger = logging.getLogger("pgwake")
 
 Row = tuple[str, str | None, Any]  # stream, event, data
+_TextRow = tuple[str, str | None, str]  # With the data as JSON text.
 SnapshotCallback = Callable[[Connection, list[str], Claims], Iterable[Row]]
 
 LATEST = "latest"
 MAX_BYTES = 1 << 30
-TIMEOUT = "30s"  # For each statement.
+STATEMENT_SECONDS = 30
 
 _IN_MEMORY_BYTES = 256 << 10
 _CHUNK_BYTES = 64 << 10
@@ -47,6 +51,10 @@ class SnapshotFailed(Exception):
     """The cause is in the log: it may say more than a subscriber should know."""
 
 
+class Overran(Exception):
+    """It has taken longer than it was given."""
+
+
 class Snapshot:
     """Its frames are kept in a temporary file, from which each subscriber reads at its own pace."""
 
@@ -57,6 +65,7 @@ class Snapshot:
         self.size = 0
         self.events = 0
         self.cursors: dict[str, Cursor] = {}
+        self.disconnects: int | None = None  # That of the last page read.
         # What the events that it looked at asked of the viewer.
         self.audiences: set[str] = set()
         self.excluded: set[str] = set()
@@ -68,7 +77,7 @@ class Snapshot:
         self.size += self._file.write(frame)
 
     def chunks(self) -> Iterator[bytes]:
-        """Whole frames each, so that a stream can be closed between any two."""
+        """Whole frames each, so that a connection can be closed between any two."""
         for start, end in pairwise([*self._chunk_starts, self.size]):
             self._file.seek(start)
             yield self._file.read(end - start)
@@ -93,30 +102,29 @@ def check_registered(snapshots: Mapping[str, str | SnapshotCallback]) -> None:
             )
 
 
-def take(conn: Connection, wanted: Wanted, source: str | SnapshotCallback | None) -> Snapshot:
-    """`source` is what was registered under the name; None for "latest"."""
-    taking = _Taking(conn, wanted)
-    for queue, _, _ in wanted.subscription.selections:
-        queries.sequence(conn, queue, everything=True)
-    with conn.transaction():
-        conn.execute(
-            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
-            f"SET LOCAL statement_timeout = '{TIMEOUT}'"
-        )
-        (seen,) = fetch_row(conn, "SELECT pg_current_snapshot()::text")
-        for queue, _, _ in wanted.subscription.selections:
-            taking.snapshot.cursors[queue] = queries.read_page(conn, Read(queue, None)).head
-        if source is None:
+def take_latest(conn: Connection, wanted: Wanted, seconds: float = math.inf) -> Snapshot:
+    """Raises Overran, if it is given a time."""
+    taking = _Taking(conn, wanted, seconds)
+    try:
+        with taking.one_moment():
             taking.write_latest()
-        else:
-            try:
-                taking.write_rows(source)
-            except Exception as error:
-                if conn.closed or isinstance(error, SnapshotFailed):
-                    raise
-                raise taking.failure(_cause(error)) from None
-    if source is not None:
-        taking.pass_reflected_events(seen)
+    except psycopg.errors.QueryCanceled:
+        taking.check_time()
+        raise
+    return taking.snapshot
+
+
+def take_registered(conn: Connection, wanted: Wanted, source: str | SnapshotCallback) -> Snapshot:
+    taking = _Taking(conn, wanted, math.inf)
+    with taking.one_moment() as seen:
+        try:
+            with closing(taking.rows(source)) as rows:
+                taking.write_rows(rows)
+        except Exception as error:
+            if conn.closed or isinstance(error, SnapshotFailed):
+                raise
+            raise taking.failure(_cause(error)) from None
+    taking.pass_reflected_events(seen)
     return taking.snapshot
 
 
@@ -128,25 +136,60 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, Error) else f"it {raised(error)}"
 
 
+def _is_event_name(text: str) -> bool:
+    return 0 < len(text.encode()) <= 128 and not (_CONTROL.search(text) or frames.is_reserved(text))
+
+
 class _Taking:
-    def __init__(self, conn: Connection, wanted: Wanted) -> None:
+    def __init__(self, conn: Connection, wanted: Wanted, seconds: float) -> None:
         self._conn = conn
+        self._seconds = seconds
+        self._deadline = time.monotonic() + seconds
         self._name, self._subscription, self._viewer = wanted
         self.snapshot = Snapshot()
         self.snapshot.write(frames.control("snapshot", SNAPSHOT_ID, name=self._name))
 
+    @contextmanager
+    def one_moment(self) -> Iterator[str]:
+        """The transaction in which the heads and the state are read. Gives its pg_snapshot."""
+        queues = [selection.queue for selection in self._subscription.selections]
+        for queue in queues:
+            if self._seconds == math.inf:
+                queries.sequence(self._conn, queue, everything=True)
+            elif not queries.sequence_backlog(self._conn, queue, self._seconds):
+                raise Overran
+        with self._conn.transaction():
+            self._conn.execute(
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
+                f"SET LOCAL statement_timeout = '{min(self._seconds, STATEMENT_SECONDS)} s'"
+            )
+            (seen,) = fetch_row(self._conn, "SELECT pg_current_snapshot()::text")
+            for queue in queues:
+                page = queries.read_page(self._conn, Read(queue, after=None))
+                self.snapshot.cursors[queue] = page.head
+                self.snapshot.disconnects = page.disconnects
+            yield seen
+
+    def check_time(self) -> None:
+        if time.monotonic() >= self._deadline:
+            raise Overran
+
     def write_latest(self) -> None:
         for selection in self._subscription.selections:
             head = self.snapshot.cursors[selection.queue]
-            for newest in queries.latest(self._conn, selection, head):
-                if entry := next(filter(self._is_sent, self._going_back_from(newest)), None):
-                    self._write(frames.in_snapshot(entry, self._subscription.envelope))
+            # After an exception, its cursor would otherwise be closed during the next snapshot.
+            with closing(queries.latest(self._conn, selection, head)) as each_newest:
+                for newest in each_newest:
+                    if entry := next(filter(self._is_sent, self._going_back_from(newest)), None):
+                        self._write(frames.in_snapshot(entry, self._subscription.envelope))
 
-    def write_rows(self, source: str | SnapshotCallback) -> None:
+    def write_rows(self, rows: Iterable[_TextRow]) -> None:
         selections = {selection.queue: selection for selection in self._subscription.selections}
-        for stream, event, data in self._rows(source):
-            queue = Pattern.parse(stream).queue
-            if event is not None and (_CONTROL.search(event) or frames.is_reserved(event)):
+        for stream, event, data in rows:
+            queue, _, is_prefix = Pattern.parse(stream)
+            if is_prefix:
+                raise Error(f"it returned the pattern {quote(stream)} in place of a stream.")
+            if event is not None and not _is_event_name(event):
                 raise Error(
                     f"it returned the event name {quote(event)}, which cannot be published."
                 )
@@ -164,13 +207,11 @@ class _Taking:
         for selection in self._subscription.selections:
             queries.sequence(self._conn, selection.queue, everything=True)
             for entry in self._through_head(selection):
-                if (entry.xid >= int(first_later) or entry.xid in unfinished) and self._is_sent(
-                    entry
-                ):
+                is_later = entry.xid >= int(first_later) or entry.xid in unfinished
+                if is_later and self._is_sent(entry):
                     self._write(frames.in_snapshot(entry, self._subscription.envelope))
 
-    def _rows(self, source: str | SnapshotCallback) -> Iterator[tuple[str, str | None, str]]:
-        """With the data as JSON text."""
+    def rows(self, source: str | SnapshotCallback) -> Generator[_TextRow, None, None]:
         patterns = [p for selection in self._subscription.selections for p in selection.patterns()]
         claims = given_claims(self._viewer)
         if isinstance(source, str):
@@ -199,10 +240,12 @@ class _Taking:
             page = queries.read_page(self._conn, Read(queue, cursors[queue], until, selection))
             if page.problem:
                 raise Unavailable("events were removed while a snapshot was taken. Try again.")
+            self.snapshot.disconnects = page.disconnects
             yield from page.entries
             cursors[queue], until = page.reached, until or page.head.position
 
     def _is_sent(self, entry: Entry) -> bool:
+        self.check_time()
         if not self._subscription.passes_filters(entry):
             return False
         audience, exclude, _, _ = entry.rules

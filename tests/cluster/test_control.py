@@ -1,5 +1,6 @@
 """What is said to the servers on one connection takes effect on all of them."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -239,6 +240,29 @@ def test_an_event_published_after_a_disconnect_is_not_sent_to_that_user(start, d
         sql.publish(db, "room", number)
         assert ada.next().json == {"reason": "disconnected", "retry": True}
         assert bob.data(1) == [number]
+
+
+def test_no_snapshot_or_history_shows_a_revoked_user_a_later_event(start, db):
+    db.execute("""
+        CREATE FUNCTION state(patterns text[], claims jsonb)
+        RETURNS TABLE (stream text, event text, data jsonb) LANGUAGE sql AS $$
+            SELECT 'room', NULL, '1'::jsonb $$""")
+    server = start(snapshots={"state": "state"})
+    server.live("other", token=token(sub="bob"))
+
+    def revoked(user):
+        granted = token(sub=user)
+        db.execute(  # As pgwake.disconnect does, if its notification is late.
+            "INSERT INTO pgwake.messages (kind, body) VALUES ('disconnect_user', %s)",
+            [json.dumps({"user": user, "revoked_at": time.time()})],
+        )
+        sql.publish(db, "room", "later")
+        return granted
+
+    for name in ("latest", "state"):
+        stream = server.open("room", snapshot=name, token=revoked(name))
+        assert stream.status == 401 or stream.next().json == {"reason": "revoked", "retry": False}
+    assert server.get("/history?stream=room", token=revoked("ada")).status_code == 401
 
 
 def test_a_report_that_waits_for_a_lock_does_not_hold_up_a_disconnect(start, db, connect_again):

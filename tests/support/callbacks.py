@@ -1,6 +1,7 @@
 """What a user's app might register with `create_app`."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 
@@ -35,3 +36,8 @@ async def ignores_cancellation(request):
             await asyncio.Future()
         print("answered", flush=True)
     return {"subscribe": ["a"]}
+
+
+def refuses_slowly(claims, event):
+    time.sleep(0.01)
+    return False

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import typer
 
+from pgwake.drafts import Options
 from pgwake.frames import CloseReason
 from pgwake_cli.main import app
 from pgwake_spark import columns, options, scan
@@ -16,8 +17,8 @@ from tests.support import sql
 from tests.support.zygote import CHECKOUT
 
 MODULES = ("pgwake", "pgwake.alembic", "pgwake.django", "pgwake.testing")
-MODULES += ("pgwake_web", "pgwake_spark", "pgwake_migrations")
-RELATIONS = ("q_default", "a_default")
+MODULES += ("pgwake_web", "pgwake_spark")
+RELATIONS = ("q_default", "a_default", "pgmq_attachments", "retention_rules", "revocations")
 
 _FUNCTIONS = r"""
 SELECT format('sql %s(%s) -> %s',
@@ -28,16 +29,19 @@ _COLUMNS = """
 SELECT format('sql %%s.%%s %%s', relname, attname, format_type(atttypid, NULL))
 FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
 WHERE relnamespace = 'pgwake'::regnamespace AND (relkind = 'v' OR relname = ANY (%s))
+    AND attname NOT IN ('aged_through', 'counted_through')
 """
 
 
-def lines(db):
+def lines(db, server):
     found = [*sql.column(db, _FUNCTIONS), *sql.column(db, _COLUMNS, list(RELATIONS))]
     found += [line for name in MODULES for line in _module(name)]
     found += _command(typer.main.get_command(app), "pgwake")
     paths = create_app("").openapi()["paths"]
     found += [f"route {method.upper()} {path}" for path in paths for method in paths[path]]
     found += [f"close {reason} retry={reason.retry}" for reason in CloseReason]
+    found += [f"python publishing keyword {name}" for name in inspect.get_annotations(Options)]
+    found += _metrics(server)
     return sorted([*found, *_spark(), *_browser(), *_gem()])
 
 
@@ -49,7 +53,7 @@ def _module(name):
             yield path + _signature(thing)
             continue
         yield f"{path}({', '.join(base.__name__ for base in thing.__bases__)})"
-        yield from (f"{path}.{field}" for field in inspect.get_annotations(thing))
+        yield from (f"{path}.{field}" for field in inspect.get_annotations(thing) if field != "_")
         for member, function in vars(thing).items():
             if inspect.isfunction(function) and (member == "__init__" or member[0] != "_"):
                 yield f"{path}.{member}{_signature(function)}"
@@ -60,6 +64,11 @@ def _signature(function):
     bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
     text = str(signature.replace(parameters=bare, return_annotation=signature.empty))
     return re.sub(" at 0x[0-9a-f]+", "", text) + " async" * inspect.iscoroutinefunction(function)
+
+
+def _metrics(server):
+    kinds = re.findall(r"^# TYPE (pgwake_.*)", server.get("/metrics").text, re.M)
+    return [f"metric {kind}" for kind in kinds]
 
 
 def _spark():

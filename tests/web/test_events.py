@@ -129,6 +129,14 @@ def test_one_transaction_of_many_pages_needs_no_further_wake(server, db):
     assert stream.data(12_000) == list(range(12_000))
 
 
+def test_last_counts_from_the_end_of_a_load_that_still_waits(start_server, db):
+    server = start_server()
+    server.live("other")
+    db.execute("""INSERT INTO pgwake.q_default (stream, message)
+        SELECT 'a', to_jsonb(n) FROM generate_series(1, 50000) AS n""")
+    assert server.open("a", last=1).ready() == [50000]
+
+
 def test_a_heartbeat_counts_and_moves_past_other_streams(start, db):
     stream = start(heartbeat=0.1).live("a")
     sql.publish(db, "a", 1, 2)

@@ -47,7 +47,7 @@ def test_history_shows_each_viewer_what_it_may_see(start, db):
         "stream=a&tag=k",
     ):
         assert server.get(f"/history?{query}").status_code == 400, query
-    for limit in ("10001", "-1", "1.5", "", "9" * 5000):
+    for limit in ("10001", "-1", "1.5", "9" * 5000):
         assert "10,000" in server.get(f"/history?stream=a&limit={limit}").json()["detail"]
     assert server.get("/history?stream=b:1").json()["error"] == "missing_queue"
 
@@ -69,6 +69,14 @@ def test_removing_history_needs_admin(start, db):
     assert delete("stream=a", token(admin=True)).json() == {"removed": 2}
     assert data(page(server, "*")) == [3]
     assert [page(server, stream, since=before)["gap"] for stream in "ab"] == [True, False]
+
+
+def test_bad_parameters_are_refused_as_by_events(start):
+    server = start()
+    for query in ("event=", "tag=region", "&".join(["tag=a:b"] * 101), "limit=-1", "reverse=up"):
+        assert server.get(f"/history?stream=a&{query}").json()["error"] == "bad_parameter", query
+    assert server.get("/history?stream=%ff").json()["error"] == "bad_pattern"
+    assert server.get("/history?stream=a&since=%ff&client=%ff&tag=%ff:").json()["gap"]
 
 
 def test_audience_filters_hold_in_history(start_server, db):

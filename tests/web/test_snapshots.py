@@ -256,6 +256,42 @@ def test_snapshots_that_nobody_waits_for_are_not_taken(start_server, db, connect
     assert server.log.count("RaiseException") == 2
 
 
+def test_long_searches_for_the_latest_event_hold_up_only_each_other(start_server, db):
+    """Each passes a filter that takes 10 ms an event, and so would last for 20 s."""
+    db.execute("""
+        INSERT INTO pgwake.q_default (stream, message, headers)
+        SELECT 'busy', '0', '{"visible_to": ["filter:slow"]}' FROM generate_series(1, 2000)""")
+    sql.publish(db, "quiet", "the latest")
+    server = start_server("mounted", audience_filters={"slow": f"{CALLBACKS}:refuses_slowly"})
+    with ExitStack() as stack:
+        for number in range(6):
+            sock = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            query = b"stream=busy&stream=%d&snapshot=latest" % number
+            sock.sendall(b"GET /live/events?%s HTTP/1.1\r\n\r\n" % query)
+        wait_for(lambda: "pgwake_connections 6.0" in server.get("/metrics").text)
+        assert [f.json for f in state(server.open("quiet", snapshot="latest"))] == ["the latest"]
+
+
+def test_a_long_search_for_the_latest_event_finds_it(start_server, db):
+    sql.publish(db, "busy", "for everyone")
+    for _ in range(40):
+        pgwake.publish(db, "busy", "hidden", visible_to=["filter:slow"])
+    server = start_server("mounted", audience_filters={"slow": f"{CALLBACKS}:refuses_slowly"})
+    for name in ("a", "b", "c"):  # The connections that were given up on are used again.
+        found = state(server.open(["busy", name], snapshot="latest"))
+        assert [frame.json for frame in found] == ["for everyone"]
+
+
+@pytest.mark.parametrize("row", ["'a*', 'paid'", "'a', ''", "'a', repeat('x', 129)", "'a', 'open'"])
+def test_a_row_that_could_not_be_published_fails_its_snapshot(row, start_server, db):
+    db.execute(f"""
+        CREATE FUNCTION odd(patterns text[], claims jsonb)
+        RETURNS TABLE (stream text, event text, data jsonb) LANGUAGE sql AS $$
+            SELECT {row}, '1'::jsonb $$""")
+    stream = start_server(snapshots={"odd": "odd"}).open("a*", snapshot="odd")
+    assert stream.next().json["reason"] == "snapshot_failed"
+
+
 def test_a_queue_dropped_during_a_snapshot_ends_the_stream_with_a_reason(start_server, db):
     sql.create_queues(db, "x")
     for number in range(20):

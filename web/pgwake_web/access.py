@@ -137,6 +137,12 @@ class Access:
         token = request.query_params.get("token")
         return await self.identify(token, request.headers.raw, request.scope, write)
 
+    def require_unrevoked(self, identity: Identity) -> None:
+        if self._revocations.refuses(identity.claims.get("sub"), identity.issued_at):
+            raise _unauthorized(
+                'the token has been revoked. Get one whose claim "iat" is later than that.'
+            )
+
     def _as_one(self, identities: list[Identity]) -> Identity:
         if len(identities) > 1:
             return self._identity(united([identity.claims for identity in identities]))
@@ -155,10 +161,7 @@ class Access:
         identity = Identity(claims, self._public, undated)
         if identity.expires_at is not None and identity.expires_at <= time.time():
             raise _unauthorized("the token has expired. Get a new one.")
-        if self._revocations.refuses(claims.get("sub"), identity.issued_at):
-            raise _unauthorized(
-                'the token has been revoked. Get one whose claim "iat" is later than that.'
-            )
+        self.require_unrevoked(identity)
         return identity
 
     async def _ask(self, authorize: Authorize, request: Request) -> Claims | None:

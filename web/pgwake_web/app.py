@@ -120,8 +120,7 @@ def build_app(settings: Settings, pages: Path | None = None) -> FastAPI:
 
     @app.get("/history")
     async def history(request: Request) -> Response:
-        access, lane = lifetime.hub().access, lifetime.lane("read")
-        return await get_history(request, access, lane, settings.audience_filters)
+        return await get_history(request, lifetime.hub(), lifetime.lane("read"))
 
     @app.delete("/history")
     async def remove_history(request: Request) -> Response:

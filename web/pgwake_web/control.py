@@ -8,7 +8,7 @@ from functools import partial
 from typing import assert_never
 
 from pgwake import orders
-from pgwake.dispatch.messages import Inspect, Standing
+from pgwake.dispatch.messages import Inspect, Progress
 from pgwake.frames import CloseReason
 from pgwake.roster import Roster
 from pgwake.threads.streamer import Streamer
@@ -115,6 +115,6 @@ class Control:
             else:
                 await self.caller.call("on_message", self._settings.on_message, name, data)
 
-    def _reply(self, question: str, total: int, standings: dict[Sink, Standing]) -> None:
-        body = self._visitors.describe(self._roster.server, total, standings)
+    def _reply(self, question: str, total: int, progress: dict[Sink, Progress]) -> None:
+        body = self._visitors.describe(self._roster.server, total, progress)
         self._streamer.reporter.reply(question, body)

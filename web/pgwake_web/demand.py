@@ -1,6 +1,6 @@
 """on_first_subscriber and on_last_subscriber.
 
-Each stream has at most one task, which calls the two in turn until they agree with its count. So
+Each pattern has at most one task, which calls the two in turn until they agree with its count. So
 they strictly alternate and never overlap, however fast subscribers come and go.
 """
 

@@ -231,8 +231,8 @@ class Hub:
                         visit.hear(delivery)
                 case m.Outdated(queue):
                     self._services.snapshots.forget(queue)
-                case m.Inspected(reply, standings):
-                    reply(standings)
+                case m.Inspected(reply, progress):
+                    reply(progress)
                 case _:
                     assert_never(delivery)
 

@@ -9,7 +9,7 @@ from pgwake.dispatch.messages import Tally
 from pgwake.frames import CloseReason
 from pgwake.roster import Roster
 
-# Why a stream ends, when it is not the server that closes it.
+# Why a connection ends, when it is not the server that closes it.
 LEFT, STALLED = "left", "stalled"
 
 # Not the default one, which is the app's.

@@ -7,9 +7,9 @@ from starlette.responses import Response
 
 from pgwake import notices
 from pgwake.pool import Pool
-from pgwake_web.history_routes import one_pattern
 from pgwake_web.hub import Hub
 from pgwake_web.lane import Lane
+from pgwake_web.parameters import Parameters
 from pgwake_web.refusal import json_response
 
 MAX_MEMBERS = 10_000
@@ -21,7 +21,7 @@ _MEMBERS = """
 
 
 async def get_presence(request: Request, hub: Hub, lane: Lane) -> Response:
-    pattern = one_pattern(request)
+    pattern = Parameters(request.scope["query_string"]).only_pattern()
     (await hub.access.identify_request(request)).require("subscribe", [pattern])
     # A client that asks as soon as it is ready should find itself in the list.
     flushed = asyncio.wrap_future(hub.streamer.reporter.flush())

@@ -33,7 +33,7 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, error: Error, publishing: bool) -> "Refusal":
-        """For the routes that answer once. /events tells of a passing condition in its stream."""
+        """For the routes that answer once. /events tells of a temporary failure in its stream."""
         if isinstance(error, Unavailable | Unusable):
             # The reason may name hosts and roles, which are no business of a stranger's.
             _report_once(str(error), minute=int(time.monotonic() // 60))

@@ -3,25 +3,20 @@
 from functools import lru_cache
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import parse_qs
 
 from pgwake.cursor import FINISHED, SNAPSHOT_ID, Start
-from pgwake.errors import Error, quote
-from pgwake.patterns import Pattern, parse_patterns, select
+from pgwake.errors import Error
+from pgwake.patterns import Pattern, select
 from pgwake.subscription import MAX_LAST, Subscription
+from pgwake_web.parameters import Parameters, bad_parameter, check_filters, checked_patterns
 from pgwake_web.refusal import Headers, Refusal
 
-MAX_FILTERS = 100
 _COMMON_BYTES = 1000
-
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _ON_LAG = {"catch_up": False, "drop": True}
-
-_Params = dict[str, list[str]]
 
 
 class Request(NamedTuple):
-    streams: tuple[str, ...]  # The patterns as text, once each.
+    pattern_texts: tuple[str, ...]  # Once each.
     patterns: list[Pattern]
     subscription: Subscription
     start: Start
@@ -33,8 +28,7 @@ class Request(NamedTuple):
     finished: bool  # It comes back with the id of the frame that said its streams had ended.
 
     @property
-    def unplaced(self) -> list[str]:
-        """The queues for which it gave no cursor."""
+    def queues_without_cursor(self) -> list[str]:
         queues = [selection.queue for selection in self.subscription.selections]
         return [] if self.start.invalid else [q for q in queues if q not in self.start.cursors]
 
@@ -58,32 +52,31 @@ def parse(query: bytes, headers: Headers) -> Request:
 
 
 def _parse(query: bytes, last_event_id: str) -> Request:
-    """Unknown parameters are ignored: EventSource polyfills and cache busters add their own."""
-    params = parse_qs(
-        query.decode(errors="surrogateescape"), keep_blank_values=True, errors="surrogateescape"
+    given = Parameters(query)
+    texts, patterns, subscription = _subscription(
+        streams=given.all("stream"),
+        events=given.all("event"),
+        tags=given.all("tag"),
+        envelope=given.choice("envelope"),
+        delta=given.choice("delta"),
+        presence=given.choice("presence"),
     )
-    streams, patterns, subscription = _subscription(
-        *(tuple(params.get(name, ())) for name in ("stream", "event", "tag")),
-        envelope=_choice(params, "envelope", _BOOLEANS),
-        delta=_choice(params, "delta", _BOOLEANS),
-        presence=_choice(params, "presence", _BOOLEANS),
-    )
-    last, snapshot = _last(params), _one(params, "snapshot")
-    start = Start.parse(params.get("since", ()), last_event_id)
+    last, snapshot = given.count("last", MAX_LAST), given.one("snapshot")
+    start = Start.parse(given.all("since"), last_event_id)
     if start.from_oldest + (last is not None) + (snapshot is not None) > 1:
-        raise _bad("since=start, last and snapshot each say where to begin. Pass only one.")
+        raise bad_parameter("since=start, last and snapshot each set the start. Pass only one.")
     if snapshot is not None and start.as_sent == SNAPSHOT_ID:
         start = Start({}, as_sent=SNAPSHOT_ID)
     return Request(
-        streams,
+        texts,
         patterns,
         subscription,
         start,
         last,
         snapshot,
-        drops=_choice(params, "on_lag", _ON_LAG),
-        client=_one(params, "client"),
-        token=_one(params, "token"),
+        drops=given.choice("on_lag", _ON_LAG),
+        client=given.one("client"),
+        token=given.one("token"),
         finished=subscription.can_finish and last_event_id.endswith(f"~{FINISHED}"),
     )
 
@@ -102,20 +95,11 @@ def _subscription(
     presence: bool,
 ) -> tuple[tuple[str, ...], list[Pattern], Subscription]:
     if not streams:
-        raise _bad("name at least one stream or pattern, as in /events?stream=orders:*")
-    try:
-        patterns = parse_patterns(streams)
-    except Error as error:
-        raise Refusal(HTTPStatus.BAD_REQUEST, "bad_pattern", str(error)) from None
-    if len(events) + len(tags) > MAX_FILTERS:
-        raise _bad(f"there are over the limit of {MAX_FILTERS} event and tag filters. Pass fewer.")
-    if "" in events:
-        raise _bad("event is empty. Pass a name, or leave it out.")
-    for tag in tags:
-        if ":" not in tag:
-            raise _bad(f"tag cannot be {quote(tag)}. Pass KEY:VALUE, as in tag=region:eu")
+        raise bad_parameter("name at least one stream or pattern, as in /events?stream=orders:*")
+    patterns = checked_patterns(streams)
+    check_filters(events, tags)
     if delta and not envelope:
-        raise _bad("a patch is sent in an envelope. Add envelope=true.")
+        raise bad_parameter("a patch is sent in an envelope. Add envelope=true.")
     return (
         tuple(map(str, patterns)),
         patterns,
@@ -123,28 +107,3 @@ def _subscription(
             select(patterns), envelope, frozenset(events), frozenset(tags), delta, presence
         ),
     )
-
-
-def _one(params: _Params, name: str) -> str | None:
-    return params.get(name, [""])[-1] or None
-
-
-def _choice(params: _Params, name: str, choices: dict[str, bool]) -> bool:
-    given = _one(params, name)
-    if given is not None and given.lower() not in choices:
-        words = " or ".join(choice for choice in choices if not choice.isdigit())
-        raise _bad(f"{name} cannot be {quote(given)}. Pass {words}.")
-    return given is not None and choices[given.lower()]
-
-
-def _last(params: _Params) -> int | None:
-    given = _one(params, "last")
-    if given is None:
-        return None
-    if not (given.isascii() and given.isdigit() and len(given) < 9 and int(given) <= MAX_LAST):
-        raise _bad(f"last cannot be {quote(given)}. Pass a number up to the limit of 10,000.")
-    return int(given)
-
-
-def _bad(detail: str) -> Refusal:
-    return Refusal(HTTPStatus.BAD_REQUEST, "bad_parameter", detail)

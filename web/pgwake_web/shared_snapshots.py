@@ -2,25 +2,26 @@
 
 import asyncio
 import json
-from collections.abc import Hashable, Mapping
-from concurrent.futures import Future
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from pgwake import snapshots
 from pgwake.audience import Claims, Viewer
-from pgwake.snapshots import Snapshot, SnapshotCallback, Wanted
-from pgwake.threads.readers import Readers
+from pgwake.database import Connection
+from pgwake.snapshots import Overran, Snapshot, SnapshotCallback, Wanted
+from pgwake.threads.readers import Kind, Readers
 
 # A client that gets an older snapshot misses nothing: the events since then follow it.
 CACHE_SECONDS = 1.0
+QUICK_SECONDS = 0.25
 
 
 @dataclass(eq=False)
 class _Shared:
     wanted: Wanted
-    job: Future[Snapshot]
-    result: asyncio.Future[Snapshot]
+    result: asyncio.Task[Snapshot] = field(init=False)
+    has_begun: bool = False  # Until then it can be called off, and no removal outdates it.
     waiters: int = 0
 
 
@@ -51,15 +52,14 @@ class SharedSnapshots:
 
     def forget(self, queue: str) -> None:
         for key, shared in list(self._cache.items()):
-            begun = shared.job.running() or shared.job.done()
-            if begun and any(each.queue == queue for each in shared.wanted.subscription.selections):
+            selections = shared.wanted.subscription.selections
+            if shared.has_begun and any(selection.queue == queue for selection in selections):
                 del self._cache[key]
 
     async def _shared(self, key: Hashable, wanted: Wanted) -> tuple[Viewer, Snapshot]:
-        if key not in self._cache:
-            take = partial(snapshots.take, wanted=wanted, source=self._registered.get(wanted.name))
-            job = self._readers.call(take, slow=True)
-            new = self._cache[key] = _Shared(wanted, job, asyncio.wrap_future(job))
+        if key not in self._cache or self._cache[key].result.cancelled():
+            new = self._cache[key] = _Shared(wanted)
+            new.result = asyncio.create_task(self._take(new))
             new.result.add_done_callback(lambda _: self._expire_later(key, new))
         shared = self._cache[key]
         shared.waiters += 1
@@ -67,15 +67,42 @@ class SharedSnapshots:
             await asyncio.wait([shared.result])  # A plain await would cancel it for the others.
         finally:
             shared.waiters -= 1
-            if not shared.waiters and shared.job.cancel():  # Only if it has not begun.
+            if not shared.waiters and not shared.has_begun:
+                shared.result.cancel()
                 self._expire(key, shared)
         return shared.wanted.viewer, shared.result.result()
 
+    async def _take(self, shared: _Shared) -> Snapshot:
+        """Anyone can ask for a `latest` that takes long, so those wait in a line of their own."""
+        wanted = shared.wanted
+        if source := self._registered.get(wanted.name):
+            take = partial(snapshots.take_registered, wanted=wanted, source=source)
+            return await self._run(shared, take, "snapshot")
+        take = partial(snapshots.take_latest, wanted=wanted)
+        try:
+            return await self._run(shared, partial(take, seconds=QUICK_SECONDS), "snapshot")
+        except Overran:
+            if not shared.waiters:
+                raise asyncio.CancelledError from None
+            shared.has_begun = False
+        return await self._run(shared, take, "long snapshot")
+
+    async def _run(
+        self, shared: _Shared, take: Callable[[Connection], Snapshot], kind: Kind
+    ) -> Snapshot:
+        def job(conn: Connection) -> Snapshot:
+            shared.has_begun = True
+            snapshot = take(conn)
+            self._readers.obey_first(snapshot.disconnects)
+            return snapshot
+
+        return await asyncio.wrap_future(self._readers.call(job, kind))
+
     def _expire_later(self, key: Hashable, shared: _Shared) -> None:
-        failed = shared.result.cancelled() or shared.result.exception()
-        shared.result.get_loop().call_later(
-            0 if failed else CACHE_SECONDS, self._expire, key, shared
-        )
+        if shared.result.cancelled() or shared.result.exception():
+            self._expire(key, shared)
+        else:
+            shared.result.get_loop().call_later(CACHE_SECONDS, self._expire, key, shared)
 
     def _expire(self, key: Hashable, shared: _Shared) -> None:
         if self._cache.get(key) is shared:

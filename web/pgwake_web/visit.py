@@ -61,7 +61,7 @@ class Visit:
 
     __slots__ = (
         *("_services", "sink", "request", "_viewer", "connection_id"),
-        *("_id", "_task", "_writable", "_expiry", "_ending", "_streaming"),
+        *("_id", "_task", "_writable", "_expiry", "_ending", "_has_responded"),
         *("came_at", "issued_at", "_member", "_is_ready", "is_over"),
     )
 
@@ -76,7 +76,7 @@ class Visit:
         self._writable: asyncio.Event | None = None
         self._expiry: asyncio.TimerHandle | None = None
         self._ending: CloseReason | None = None
-        self._streaming = False  # A snapshot has begun, so it is too late for an error status.
+        self._has_responded = False  # With a snapshot, so it is too late for an error status.
         self.came_at = time.time()
         self.issued_at = 0.0
         self._member: Member | None = None
@@ -98,7 +98,7 @@ class Visit:
             )
             raise Refusal(HTTPStatus.NOT_FOUND, "missing_snapshot", detail)
         if request.subscription.presence:
-            self._member = member_of(identity.claims, request.streams)
+            self._member = member_of(identity.claims, request.pattern_texts)
         self.issued_at = identity.issued_at
         filters = services.settings.audience_filters
         if identity.claims or request.client or filters:
@@ -107,10 +107,10 @@ class Visit:
             self._expiry = asyncio.get_running_loop().call_later(
                 identity.expires_at - time.time(), self.end, CloseReason.EXPIRED
             )
-        if clean_ups := services.attendance.demand.clean_ups(request.streams):
-            self.wait(self._place_after(clean_ups))
+        if clean_ups := services.attendance.demand.clean_ups(request.pattern_texts):
+            self.wait(self._choose_start_after(clean_ups))
         else:
-            self._place()
+            self._choose_start()
 
     def wait(self, steps: Coroutine[Any, Any, None]) -> None:
         self._task = asyncio.create_task(steps)
@@ -128,7 +128,7 @@ class Visit:
                 self._queue_is_missing(error)
             case Restart(_, sent, dropped):
                 assert self.request.snapshot is not None
-                self._id, self._streaming = SNAPSHOT_ID, True
+                self._id, self._has_responded = SNAPSHOT_ID, True
                 if self._ending:
                     self.close(self._ending)
                 else:
@@ -164,15 +164,15 @@ class Visit:
         if not self.is_over:
             self._leave(metrics.STALLED if self.sink.stalled else metrics.LEFT)
 
-    async def _place_after(self, clean_ups: list[asyncio.Future[None]]) -> None:
+    async def _choose_start_after(self, clean_ups: list[asyncio.Future[None]]) -> None:
         await asyncio.wait(clean_ups, timeout=self._services.settings.stall_timeout)
-        self._place()
+        self._choose_start()
 
-    def _place(self) -> None:
+    def _choose_start(self) -> None:
         request = self.request
-        if request.snapshot is not None and request.unplaced:
+        if request.snapshot is not None and request.queues_without_cursor:
             self.wait(self._send_snapshot(request.snapshot, sent=0, dropped=0))
-        elif request.last and request.unplaced:
+        elif request.last and request.queues_without_cursor:
             self.wait(self._find_last(request.last))
         else:
             self._connect(request.start, {}, sent=0, dropped=0)
@@ -180,7 +180,7 @@ class Visit:
     async def _send_snapshot(self, name: str, sent: int, dropped: int) -> None:
         wanted = Wanted(name, self.request.subscription, self._viewer)
         snapshot = await self._services.snapshots.get(wanted)
-        self._id, self._streaming, self._writable = SNAPSHOT_ID, True, asyncio.Event()
+        self._id, self._has_responded, self._writable = SNAPSHOT_ID, True, asyncio.Event()
         for chunk in snapshot.chunks():
             self.sink.write(chunk)
             await asyncio.sleep(0)
@@ -194,26 +194,36 @@ class Visit:
 
     async def _find_last(self, count: int) -> None:
         start = self.request.start
-        cursors, placed = dict(start.cursors), {}
-        for queue in self.request.unplaced:
-            cursors[queue], placed[queue] = await before_last(
+        cursors, forgiven = dict(start.cursors), {}
+        for queue in self.request.queues_without_cursor:
+            cursors[queue], forgiven[queue] = await before_last(
                 self._services.readers, self.request.subscription, self._viewer, queue, count
             )
-        self._connect(start._replace(cursors=cursors), placed, sent=0, dropped=0)
+        self._connect(start._replace(cursors=cursors), forgiven, sent=0, dropped=0)
 
-    def _connect(self, start: Start, placed: dict[str, int], sent: int, dropped: int) -> None:
+    def _connect(self, start: Start, forgiven: dict[str, int], sent: int, dropped: int) -> None:
         request = self.request
         self._task = self._writable = None
         self._services.tell(
             Connect(
-                *(self.sink, self.connection_id, request.subscription, start, self._viewer),
-                *(request.drops, request.snapshot is not None, placed, sent, dropped),
+                self.sink,
+                self.connection_id,
+                request.subscription,
+                start,
+                self._viewer,
+                drops=request.drops,
+                has_snapshot=request.snapshot is not None,
+                forgiven=forgiven,
+                sent=sent,
+                dropped=dropped,
             )
         )
 
     def _as_connection(self) -> Connection:
         request, claims = self.request, self._viewer.claims
-        return Connection(self.connection_id, self.user, request.client, request.streams, claims)
+        return Connection(
+            self.connection_id, self.user, request.client, request.pattern_texts, claims
+        )
 
     def _explain_failure(self, task: asyncio.Task[None]) -> None:
         match None if task.cancelled() else task.exception():
@@ -231,7 +241,7 @@ class Visit:
                 self.close(CloseReason.UNAVAILABLE)
 
     def _queue_is_missing(self, error: MissingQueue) -> None:
-        if self._streaming:
+        if self._has_responded:
             self.close(CloseReason.QUEUE_DROPPED)
         else:
             self._refuse(missing_queue(error))

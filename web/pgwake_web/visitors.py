@@ -5,8 +5,8 @@ import time
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
 
-from pgwake.census import Wanted
-from pgwake.dispatch.messages import Standing
+from pgwake.census import Criteria
+from pgwake.dispatch.messages import Progress
 from pgwake.frames import CloseReason
 from pgwake.patterns import Pattern
 from pgwake_web.sink import Sink
@@ -58,7 +58,7 @@ class Visitors:
         while next(iter(self._disconnected.values())) < oldest:
             self._disconnected.popitem(last=False)
 
-    def matching(self, wanted: Wanted) -> list[Sink]:
+    def matching(self, wanted: Criteria) -> list[Sink]:
         visits = self.by_sink.values() if wanted.user is None else self.of_user(wanted.user)
         if wanted.client is not None:
             visits = [visit for visit in visits if visit.request.client == wanted.client]
@@ -71,19 +71,19 @@ class Visitors:
             ]
         return [visit.sink for visit in visits]
 
-    def describe(self, server: str, total: int, standings: Mapping[Sink, Standing]) -> str:
+    def describe(self, server: str, total: int, progress: Mapping[Sink, Progress]) -> str:
         """A reply to `census.list_connections`."""
         connections = [
             {
                 "connection": visit.connection_id,
                 "user": _short(visit.user),
                 "client": _short(visit.request.client),
-                "streams": visit.request.streams,
+                "streams": visit.request.pattern_texts,
                 "server": server,
-                **standing._asdict(),
+                **its_progress._asdict(),
                 "connected_at": round(visit.came_at * 1000),
             }
-            for sink, standing in standings.items()
+            for sink, its_progress in progress.items()
             if (visit := self.by_sink.get(sink))
         ]
         return json.dumps({"connections": connections, "total": total})

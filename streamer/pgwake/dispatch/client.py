@@ -22,7 +22,8 @@ class Client:
     __slots__ = (
         *("sink", "connection_id", "subscription", "start", "viewer", "drops", "has_snapshot"),
         *("sent", "dropped", "cursors", "forgiven", "page", "backlog", "bases", "resumed"),
-        *("live", "ready", "blocked", "reading", "reads_alone", "replaying", "gone", "held"),
+        *("live", "ready", "awaits_writable", "reading", "reads_own_streams", "replaying"),
+        *("gone", "held"),
     )
 
     def __init__(self, connect: Connect) -> None:
@@ -35,20 +36,20 @@ class Client:
         self.has_snapshot = connect.has_snapshot
         self.sent = connect.sent  # While it is live, its group's count is to be added.
         self.dropped = connect.dropped
-        # The scan cursors: in each queue, the last position examined for it, whether sent or not.
+        # In each queue, the last position examined for it, whether sent or not.
         self.cursors: dict[str, Cursor] = {}
         # By queue, the revision of the log up to which removals are no loss to it.
-        self.forgiven = dict(connect.placed)
+        self.forgiven = dict(connect.forgiven)
         self.page: Page | None = None  # Read for it, and not yet sent.
         self.backlog: Backlog | None = None
         self.bases: Bases | None = None
         self.forget_bases()
-        self.resumed = not connect.placed and all(q in self.start.cursors for q in self.queues)
+        self.resumed = not connect.forgiven and all(q in self.start.cursors for q in self.queues)
         self.live = False
         self.ready = False  # pgwake.ready has been sent.
-        self.blocked = False  # It waits for Writable.
+        self.awaits_writable = False  # Its socket is full, or its last Send is unconfirmed.
         self.reading = False  # It waits for a read.
-        self.reads_alone = False  # A read of all streams met a loss, which may not be its own.
+        self.reads_own_streams = False  # A read of all streams has met a loss.
         self.replaying = False  # It has been found behind since it was last live.
         self.gone = False
         self.held: dict[Hashable, bytes] | None = None  # Notices that wait for its socket.
@@ -82,7 +83,7 @@ class Client:
     def advance(
         self, entries: list[Entry], reached: Cursor, shared: SharedFrames
     ) -> tuple[bytes, int]:
-        """Move a scan cursor past these entries, which are a slice of a page or of the buffer.
+        """Move a cursor past these entries, which are a slice of a page or of the buffer.
 
         Returns the frames of those that it is sent, and how many events' worth of work that took.
         """

@@ -21,7 +21,7 @@ from pgwake.dispatch.backlog import Backlog
 from pgwake.dispatch.client import Client, SharedFrames
 from pgwake.dispatch.endings import Endings
 from pgwake.dispatch.feeds import Feed, Feeds
-from pgwake.dispatch.inspection import standings
+from pgwake.dispatch.inspection import progress
 from pgwake.dispatch.live import Live
 from pgwake.dispatch.notices import Noticeboard
 from pgwake.dispatch.outbox import Outbox
@@ -73,7 +73,7 @@ class Dispatcher:
                 for client in self._notices.post(notices):
                     self._close(client, CloseReason.LAGGING)
             case m.Inspect(asker):
-                found = standings(message, self._clients, self._live, self._replays.full_sockets)
+                found = progress(message, self._clients, self._live, self._replays.full_sockets)
                 self._outbox.effects.deliveries.append(m.Inspected(asker, found))
             case m.Tick(now):
                 if now // RETRY_SECONDS > self._feeds.now // RETRY_SECONDS:
@@ -113,13 +113,13 @@ class Dispatcher:
             case m.End(_, reason):
                 self._close(client, reason)
             case m.Blocked():
-                client.blocked = True
+                client.awaits_writable = True
                 self._replays.full_sockets.add(client)
                 self._live.remove(client)
                 if client.drops and client.ready and client.backlog is None:
                     client.backlog = Backlog(client.cursors)
             case m.Writable():
-                client.blocked = False
+                client.awaits_writable = False
                 self._replays.full_sockets.discard(client)
                 self._notices.send_held(client)
                 self._turns[client] = None
@@ -138,7 +138,7 @@ class Dispatcher:
             self._place(client, feeds)  # It then has turns at _catch_up.
 
     def _catch_up(self, client: Client) -> None:
-        if client.blocked or client.reading or not client.cursors:
+        if client.awaits_writable or client.reading or not client.cursors:
             return
         if client.page:  # What step 3 asked for in its last turn.
             self._send_page(client, client.page)
@@ -192,7 +192,7 @@ class Dispatcher:
         self._examined += examined + len(data) // 1000  # What copying them to the socket costs.
         if data:
             self._outbox.tally.sent += client.sent - sent
-            client.blocked = more
+            client.awaits_writable = more
             self._outbox.send(client.sink, data, confirm=more)
         elif more:
             self._turns[client] = None
@@ -202,7 +202,7 @@ class Dispatcher:
         if run := page.run:
             self._examined += len(run.frames) // 1000
             self._outbox.tally.sent += run.events
-            client.blocked = True
+            client.awaits_writable = True
             self._outbox.send(client.sink, client.take_run(run, page.reached), confirm=True)
         else:
             self._advance(client, page.entries, page.reached, more=True)
@@ -221,14 +221,15 @@ class Dispatcher:
         if isinstance(result, Error):
             self._feeds.retry_later(feed, clients)
             return
-        whole = read.selection is None
-        if read.after and whole and not result.problem and result.revision >= feed.revision:
+        all_streams = read.selection is None
+        if read.after and all_streams and not result.problem and result.revision >= feed.revision:
             feed.recent.prepend(read.after, result, self._feeds.now)
         for client in clients:
             client.reading = False
             self._turns[client] = None
-            if result.problem and whole:
-                client.reads_alone = True
+            if result.problem and all_streams:
+                # The loss may be on a stream that it does not follow.
+                client.reads_own_streams = True
                 self._replays.start(client, client.cursors[read.queue], feed)
             elif result.problem:
                 self._resync(client, result, result.problem)
@@ -291,7 +292,7 @@ class Dispatcher:
                 self._turns[client] = None
 
     def _live_read_failed(self, feed: Feed, awaiting: list[Client]) -> None:
-        """Streams that have begun outlast the database's absence. The others come back later."""
+        """Connections that have begun outlast an outage. The others come back later."""
         waiting, feed.parked = [c for c in awaiting + feed.parked if not c.gone], []
         self._feeds.retry_later(feed, [client for client in waiting if not client.opening])
         for client in waiting:
@@ -316,7 +317,7 @@ class Dispatcher:
                 break
             self._heartbeats[client] = now + self._tuning.heartbeat
             self._heartbeats.move_to_end(client)
-            if not client.blocked:
+            if not client.awaits_writable:
                 cursor = self._live.id(client)
                 totals = {"sent": self._live.sent(client), "dropped": client.dropped}
                 self._outbox.send(client.sink, frames.control("heartbeat", cursor, **totals))

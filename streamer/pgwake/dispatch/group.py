@@ -38,8 +38,9 @@ class Group:
         exceptions: dict[Client, list[Entry]] = {}
         for entry in entries:
             if entry.rules.personal:
+                is_common = entry.rules.visible_to is None
                 for client in self._concerned_by(entry):
-                    if client.viewer.sees(entry) != (entry.rules.visible_to is None):
+                    if client.viewer.sees(entry) != is_common:
                         exceptions.setdefault(client, []).append(entry)
         own = {client: _toggled(common, these) for client, these in exceptions.items()}
         self.sent += len(common)
@@ -63,6 +64,7 @@ def _names(client: Client) -> frozenset[str]:
 
 
 def _toggled(common: list[Entry], exceptions: list[Entry]) -> list[Entry]:
+    """`common`, without the exceptions that are in it, and with those that are not."""
     by_position = {entry.cursor.position: entry for entry in common}
     for entry in exceptions:
         if by_position.pop(entry.cursor.position, None) is None:

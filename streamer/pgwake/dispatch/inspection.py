@@ -6,12 +6,12 @@ from itertools import islice
 
 from pgwake.dispatch.client import Client
 from pgwake.dispatch.live import Live
-from pgwake.dispatch.messages import Inspect, Sink, Standing
+from pgwake.dispatch.messages import Inspect, Progress, Sink
 
 
-def standings(
+def progress(
     request: Inspect, clients: Mapping[Sink, Client], live: Live, full: set[Client]
-) -> dict[Sink, Standing]:
+) -> dict[Sink, Progress]:
     """A live client, as most are, costs only a glance unless it is chosen."""
 
     def lag(sink: Sink) -> int:
@@ -21,14 +21,14 @@ def standings(
         heads = live.heads(client)
         return sum(max(0, head.position - client.cursors[head.queue].position) for head in heads)
 
-    def standing(sink: Sink) -> Standing:
+    def progress_of(sink: Sink) -> Progress:
         client = clients.get(sink)
         if client is None or client.opening:
-            return Standing()
+            return Progress()
         state = "live" if client.live else "blocked" if client in full else "catching_up"
-        return Standing(state, live.sent(client), client.dropped, lag(sink))
+        return Progress(state, live.sent(client), client.dropped, lag(sink))
 
     behind = [sink for sink in request.sinks if sink not in clients or not clients[sink].live]
     chosen = nlargest(request.limit, behind, key=lag)
     others = (sink for sink in request.sinks if sink in clients and clients[sink].live)
-    return {s: standing(s) for s in (*chosen, *islice(others, request.limit - len(chosen)))}
+    return {s: progress_of(s) for s in (*chosen, *islice(others, request.limit - len(chosen)))}

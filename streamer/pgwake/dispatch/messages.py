@@ -28,7 +28,7 @@ class Connect(NamedTuple):
     has_snapshot: bool = False  # A resync is answered with a Restart.
     # The queues whose cursors in `start` the server chose, for `last` or after a snapshot, each
     # with the revision of the log up to which removals do not matter.
-    placed: Mapping[str, int] = MappingProxyType({})
+    forgiven: Mapping[str, int] = MappingProxyType({})
     sent: int = 0  # The connection's totals so far.
     dropped: int = 0
 
@@ -166,7 +166,7 @@ class Opened(NamedTuple):
 
 
 class Refuse(NamedTuple):
-    """Answer with an error instead of a stream. Nothing has been sent to the sink."""
+    """Answer with an error instead of events. Nothing has been sent to the sink."""
 
     sink: Sink
     error: MissingQueue
@@ -186,7 +186,7 @@ class Outdated(NamedTuple):
     queue: str
 
 
-class Standing(NamedTuple):
+class Progress(NamedTuple):
     state: str = "opening"
     sent: int = 0
     dropped: int = 0
@@ -195,7 +195,7 @@ class Standing(NamedTuple):
 
 class Inspected(NamedTuple):
     asker: Any
-    standings: dict[Sink, Standing]
+    progress: dict[Sink, Progress]
 
 
 @dataclass(slots=True)

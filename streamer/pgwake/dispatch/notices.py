@@ -45,7 +45,7 @@ class Noticeboard:
                 if _wants(client.subscription, queue, stream):
                     client.held = client.held or {}
                     client.held.update((notice.subject, notice.encoded) for notice in these)
-            if not client.blocked:
+            if not client.awaits_writable:
                 self.send_held(client)
         return [c for c in self._live.fallen_behind if c.held and len(c.held) > MAX_HELD]
 

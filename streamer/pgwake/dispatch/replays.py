@@ -70,7 +70,8 @@ class Replays:
     def _next_read(self, client: Client, cursor: Cursor, feed: Feed) -> Read:
         queue, floor, head = feed.queue, feed.recent.floor.position, feed.recent.head.position
         size = SMALL_PAGE_BYTES if self._is_crowded else PAGE_BYTES
-        if 0 < floor - cursor.position <= self._tuning.read_limit and not client.reads_alone:
+        is_close = 0 < floor - cursor.position <= self._tuning.read_limit
+        if is_close and not client.reads_own_streams:
             # Close to the buffer, read every stream: the page can then serve the next client too.
             return Read(queue, cursor, floor, max_bytes=size)
         selection, forgiven = client.subscription.selection(queue), client.forgiven.get(queue, 0)

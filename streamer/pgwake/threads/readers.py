@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from pgwake import queries
 from pgwake.database import Connection
@@ -13,10 +13,9 @@ from pgwake.dispatch.messages import EndedFound, FindEnded, LogRead, ReadDone
 from pgwake.errors import Error
 from pgwake.threads.link import Link
 
-SNAPSHOT_THREADS = 2
-
 T = TypeVar("T")
-Lane = SimpleQueue[Callable[[Link], None] | None]
+Jobs = SimpleQueue[Callable[[Link], None] | None]
+Kind = Literal["live", "replay", "snapshot", "long snapshot"]
 
 
 class Readers:
@@ -33,24 +32,22 @@ class Readers:
         obey_first: Callable[[int | None], None],
         done: Callable[[ReadDone | EndedFound], None],
     ) -> None:
-        self._obey_first = obey_first
+        self.obey_first = obey_first
         self._dsn = dsn
         self._read_limit = read_limit
         self._done = done
-        self._live: Lane = SimpleQueue()
-        self._replay: Lane = SimpleQueue()
-        self._snapshot: Lane = SimpleQueue()
         self._stopping = False
-        self.lanes = [self._replay if number % 2 else self._live for number in range(size)]
-        self.lanes += [self._snapshot] * SNAPSHOT_THREADS
+        self.threads: list[Kind] = ["replay" if number % 2 else "live" for number in range(size)]
+        self.threads += ["snapshot", "snapshot", "long snapshot"]
+        self._jobs: dict[Kind, Jobs] = {kind: SimpleQueue() for kind in self.threads}
 
     def submit(self, request: LogRead | FindEnded) -> None:
         if isinstance(request, FindEnded):
-            self._replay.put(partial(self._find_ended, request))
+            self._jobs["replay"].put(partial(self._find_ended, request))
         else:
-            (self._live if request.live else self._replay).put(partial(self._read, request))
+            self._jobs["live" if request.live else "replay"].put(partial(self._read, request))
 
-    def call(self, query: Callable[[Connection], T], slow: bool = False) -> Future[T]:
+    def call(self, query: Callable[[Connection], T], kind: Kind = "replay") -> Future[T]:
         """Run a query that is safe to repeat, unless its future is cancelled first."""
         future: Future[T] = Future()
 
@@ -61,24 +58,24 @@ class Readers:
                 except Exception as error:
                     future.set_exception(error)
 
-        (self._snapshot if slow else self._replay).put(run)
+        self._jobs[kind].put(run)
         return future
 
     def stop(self) -> None:
         self._stopping = True
-        for lane in self.lanes:
-            lane.put(None)
+        for kind in self.threads:
+            self._jobs[kind].put(None)
 
-    def run(self, lane: Lane) -> None:
+    def run(self, kind: Kind) -> None:
         with closing(Link(self._dsn, "a reader")) as link:
-            while (job := lane.get()) and not self._stopping:
+            while (job := self._jobs[kind].get()) and not self._stopping:
                 job(link)
                 del job  # Or its result would live until the next one comes.
 
     def _read(self, request: LogRead, link: Link) -> None:
         try:
             page = link.call(queries.read_page, request.read, self._read_limit)
-            self._obey_first(page.disconnects)
+            self.obey_first(page.disconnects)
         except Error as error:
             self._done(ReadDone(request, error))
         else:

@@ -65,7 +65,7 @@ class Streamer:
             ("listener", self._listener.run),
             ("reporter", self.reporter.run),
             ("trimmer", self._trimmer.run),
-            *(("reader", partial(self.readers.run, lane)) for lane in self.readers.lanes),
+            *(("reader", partial(self.readers.run, kind)) for kind in self.readers.threads),
         ]
         # Daemons, so that one stuck on a dead database cannot keep the process from exiting.
         self._threads = [
@@ -78,7 +78,7 @@ class Streamer:
             thread.start()
 
     def stop(self) -> None:
-        """Close every stream and end the threads. Returns at once."""
+        """Close every connection and end the threads. Returns at once."""
         self.tell(Stop())
         for part in (self._listener, self.sequencer, self.reporter, self._trimmer, self.readers):
             part.stop()

@@ -17,6 +17,7 @@ from pgwake.pool import Pool
 from pgwake_web.asgi import AsgiSink
 from pgwake_web.history_routes import get_history
 from pgwake_web.lifetime import Lifetime
+from pgwake_web.parameters import Parameters
 from pgwake_web.publish_route import read_body
 from pgwake_web.refusal import Refusal, json_response
 
@@ -91,13 +92,11 @@ def admin_routes(lifetime: Lifetime) -> APIRouter:
     @router.get("/api/connections")
     async def connections(request: Request) -> Response:
         await allow(request)
-        user, client, stream, server, limit = (
-            request.query_params.get(name) or None
-            for name in ("user", "client", "stream", "server", "limit")
-        )
-        if limit is not None and not (limit.isdecimal() and len(limit) < 9):
-            raise _bad(f"limit is not a number. Choose from 0 to {census.MAX_LIMIT:,}.")
-        wanted = census.Wanted(user, client, stream, int(limit or census.DEFAULT_LIMIT))
+        given = Parameters(request.scope["query_string"])
+        user, client, stream, server = map(given.one, ("user", "client", "stream", "server"))
+        if (limit := given.count("limit", census.MAX_LIMIT)) is None:
+            limit = census.DEFAULT_LIMIT
+        wanted = census.Criteria(user, client, stream, limit)
         return await answer(lambda conn: census.list_connections(conn, wanted, server)._asdict())
 
     @router.post("/api/disconnect")
@@ -114,11 +113,7 @@ def admin_routes(lifetime: Lifetime) -> APIRouter:
 
     @router.get("/api/history")
     async def history(request: Request) -> Response:
-        hub = lifetime.hub()
-        filters = hub.settings.audience_filters
-        return await get_history(
-            request, hub.access, lifetime.lane("admin"), filters, as_admin=True
-        )
+        return await get_history(request, lifetime.hub(), lifetime.lane("admin"), as_admin=True)
 
     return router
 

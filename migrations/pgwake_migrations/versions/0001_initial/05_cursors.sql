@@ -8,7 +8,7 @@ CREATE FUNCTION pgwake._cursor(queue text, epoch text, "position" bigint, mark t
 RETURN concat_ws('.', queue, epoch, "position", to_hex(pgwake._micros(mark)));
 COMMENT ON FUNCTION pgwake._cursor IS 'The cursor for one position of one queue.';
 
--- "oldest" is the place before every event that is kept.
+-- "oldest" is the position before every event that is kept.
 CREATE TYPE pgwake._extent AS (
     epoch text, revision bigint, oldest bigint, oldest_mark timestamptz, head bigint, head_mark timestamptz
 );
@@ -36,8 +36,8 @@ BEGIN
             HINT = 'Try again in a new transaction.';
     END IF;
     newest := pgwake._last_kept(queue, 9223372036854775807);
-    IF newest.kept > log.head THEN
-        log.head := newest.kept;
+    IF newest.kept_position > log.head THEN
+        log.head := newest.kept_position;
         log.head_mark := newest.mark;
     END IF;
     RETURN log;
@@ -71,7 +71,7 @@ LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
 DECLARE
     last record := pgwake._last_kept(queue, highest);
 BEGIN
-    "position" := last.kept;
+    "position" := last.kept_position;
     mark := last.mark;
     IF "position" IS DISTINCT FROM highest THEN
         SELECT * INTO "position", mark FROM (
@@ -101,8 +101,9 @@ BEGIN
     ELSIF cardinality(streams) + cardinality(prefixes) = 0 THEN
         prefixes := '{""}';
     END IF;
-    -- The loss would be late enough, recent enough and on a matching stream. Any of those three sets
-    -- may be huge, so all are searched at once, until the smallest is exhausted.
+    -- A loss counts if it is after the position, after the forgiven revision, and on a matching stream.
+    -- Each condition has an index, and any may match many rows. So read some rows from each, and then
+    -- more, until a row meets all three or one index runs out.
     LOOP
         SELECT bool_or(c.position > after AND c.revision > forgiven AND (c.stream = ANY (streams) OR c.stream ^@ ANY (prefixes))) AS hit,
             least(count(*) FILTER (WHERE way = 1), count(*) FILTER (WHERE way = 2), count(*) FILTER (WHERE way = 3)) AS fewest
@@ -140,7 +141,7 @@ BEGIN
     ELSIF after < log.head THEN
         SELECT * INTO known, known_mark FROM pgwake._last_through(queue, after);
     END IF;
-    -- Where the cursor's own event is gone, an earlier one that came later still gives a rewind away.
+    -- Marks rise with positions. If the cursor's event is gone, an earlier position with a later mark still shows a rewind.
     IF pgwake._micros(known_mark) > mark OR known = after AND pgwake._micros(known_mark) <> mark THEN
         RETURN 'epoch';
     ELSIF log.revision > forgiven AND pgwake._lost_after(queue, after, streams, prefixes, forgiven) THEN
@@ -173,4 +174,4 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION pgwake._first_unseen IS 'For a cursor with a problem: the place before the kept events that it has not seen.';
+COMMENT ON FUNCTION pgwake._first_unseen IS 'For a cursor with a problem: the position before the kept events that it has not seen.';

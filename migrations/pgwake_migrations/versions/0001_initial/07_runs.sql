@@ -16,10 +16,10 @@ RETURN CASE
 END;
 COMMENT ON FUNCTION pgwake._frame_fields IS 'The lines of an event''s frame after its id, in the form "plain" or "envelope".';
 
--- A run has up to eight times "fewest" events, and about max_bytes. It ends before
--- an event that is not for everyone, or whose size cannot be told without unpacking it.
+-- A run has up to eight pages of events, and about max_bytes. There is none unless a full page matches.
+-- It ends before an event that is not for everyone, or whose size cannot be told without unpacking it.
 CREATE FUNCTION pgwake._run(
-    queue text, epoch text, after bigint, through bigint, streams text[], prefixes text[], fewest int, max_bytes int, form text
+    queue text, epoch text, after bigint, through bigint, streams text[], prefixes text[], page_events int, max_bytes int, form text
 ) RETURNS TABLE (events int, "position" bigint, mark bigint, frames text)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
@@ -31,8 +31,8 @@ BEGIN
             min(position) FILTER (WHERE headers ?| '{visible_to,exclude}'
                 OR pg_column_size(message) > 2000 OR pg_column_compression(message) IS NOT NULL) AS stop
         FROM (%s) AS e$q$, matching)
-    INTO ahead USING after, through, streams, prefixes, 8 * fewest::bigint;
-    IF ahead.events < fewest OR ahead.stop <= after + fewest THEN
+    INTO ahead USING after, through, streams, prefixes, 8 * page_events::bigint;
+    IF ahead.events < page_events OR ahead.stop <= after + page_events THEN
         RETURN;
     END IF;
     -- A number such as 1e100000 is small until it is written out. With one of those there is no run.

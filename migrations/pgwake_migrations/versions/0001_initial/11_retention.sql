@@ -22,12 +22,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._reconsider_spared IS 'After a change of limits: has the next trim look again at the events that keep_last spared.';
 
-CREATE FUNCTION pgwake.set_queue_retention(name text, retention interval) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION pgwake.set_queue_retention(queue text, retention interval) RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
 BEGIN
-    PERFORM pgwake._check_queue(name), pgwake._check_retention(retention);
-    PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', name));
-    UPDATE pgwake.meta SET retention = set_queue_retention.retention WHERE queue = name;
-    PERFORM pgwake._reconsider_spared(name);
+    PERFORM pgwake._check_queue(queue), pgwake._check_retention(retention);
+    PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', queue));
+    UPDATE pgwake.meta AS m SET retention = set_queue_retention.retention WHERE m.queue = queue;
+    PERFORM pgwake._reconsider_spared(queue);
 END $$;
 COMMENT ON FUNCTION pgwake.set_queue_retention IS 'Changes how long a queue keeps its events.';
 

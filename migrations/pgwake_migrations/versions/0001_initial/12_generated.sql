@@ -58,10 +58,10 @@ BEGIN
         SELECT count(*) FROM taken',
         'INTO moved', 'Moves these waiting rows to the log, after the head.');
     PERFORM pgwake._generate(
-        '_last_kept', '(queue text, highest bigint, OUT kept bigint, OUT mark timestamptz) STABLE', '$1, $2',
+        '_last_kept', '(queue text, highest bigint, OUT kept_position bigint, OUT mark timestamptz) STABLE', '$1, $2',
         '',
         'SELECT position, archived_at FROM pgwake.a_%1$s WHERE position <= $2 ORDER BY position DESC LIMIT 1',
-        'INTO kept, mark', 'The last position in the log that is at most this one.');
+        'INTO kept_position, mark', 'The last position in the log that is at most this one.');
     PERFORM pgwake._generate(
         '_all_between', '(queue text, after bigint, through bigint, max_events int) RETURNS SETOF pgwake._logged STABLE', '$1, $2, $3, $4',
         'RETURN QUERY',
