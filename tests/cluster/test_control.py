@@ -246,7 +246,8 @@ def test_no_snapshot_or_history_shows_a_revoked_user_a_later_event(start, db):
     db.execute("""
         CREATE FUNCTION state(patterns text[], claims jsonb)
         RETURNS TABLE (stream text, event text, data jsonb) LANGUAGE sql AS $$
-            SELECT 'room', NULL, '1'::jsonb $$""")
+            SELECT 'x:room', NULL, '1'::jsonb $$""")
+    sql.create_queues(db, "x")  # No live read of it makes the worker look at its messages.
     server = start(snapshots={"state": "state"})
     server.live("other", token=token(sub="bob"))
 
@@ -256,13 +257,13 @@ def test_no_snapshot_or_history_shows_a_revoked_user_a_later_event(start, db):
             "INSERT INTO pgwake.messages (kind, body) VALUES ('disconnect_user', %s)",
             [json.dumps({"user": user, "revoked_at": time.time()})],
         )
-        sql.publish(db, "room", "later")
+        sql.publish(db, "x:room", "later")
         return granted
 
     for name in ("latest", "state"):
-        stream = server.open("room", snapshot=name, token=revoked(name))
+        stream = server.open("x:room", snapshot=name, token=revoked(name))
         assert stream.status == 401 or stream.next().json == {"reason": "revoked", "retry": False}
-    assert server.get("/history?stream=room", token=revoked("ada")).status_code == 401
+    assert server.get("/history?stream=x:room", token=revoked("ada")).status_code == 401
 
 
 def test_a_report_that_waits_for_a_lock_does_not_hold_up_a_disconnect(start, db, connect_again):

@@ -2,8 +2,17 @@
 
 import signal
 import subprocess
+from contextlib import suppress
+from uuid import uuid4
 
+import psycopg
+import pytest
+
+import pgwake
+from pgwake import queries
+from pgwake.cursor import Cursor
 from pgwake.database import connect
+from pgwake.log import Read
 from pgwake_cli.migrate import migrate
 from pgwake_cli.postgres_binaries import find_binaries
 from tests.support import sql
@@ -110,6 +119,7 @@ def test_after_restoring_a_dump_into_another_cluster(start_server):
             db.execute(USE_UP_IDS)
             sql.publish(db, "b", *range(1500))  # Enough to raise the sequencer's floor.
             kept = sql.head(db, "a")
+            db.execute("SELECT pgwake.stop_server('*', '0 s')")
             dump = subprocess.check_output([find_binaries() / "pg_dump", old.dsn])
             sql.publish(db, "a", "lost", "lost too")
             lost = sql.head(db, "a")
@@ -118,5 +128,130 @@ def test_after_restoring_a_dump_into_another_cluster(start_server):
         with connect(new.dsn) as db:
             check_rewound(server, db, kept, lost)
             stream = server.live("a", token=token(sub="7"))
+            db.execute(USE_UP_IDS)  # Past that of the old order to stop.
+            db.execute(USE_UP_IDS.replace("5000", "100"))
             db.execute("SELECT pgwake.disconnect('7')")
             assert stream.next().json["reason"] == "disconnected"
+            assert server.get("/readyz").status_code == 200
+
+
+class Dump:
+    def __init__(self, dsn, folder):
+        self._dsn, self._folder, self._file = dsn, folder, folder / "dump"
+        subprocess.run([find_binaries() / "pg_dump", "-Fc", "-f", self._file, dsn], check=True)
+
+    def restore(self, *options):
+        command = [find_binaries() / "pg_restore", *options, self._file]
+        return subprocess.check_output(command, text=True)
+
+    def restore_over(self):
+        self.restore("--clean", "--if-exists", "-d", self._dsn)
+
+    def restore_in_steps(self):
+        """Into an emptied database. It pauses after each table's rows, and each primary key."""
+        steps = [line for line in self.restore("--list").splitlines(True) if line[0] != ";"]
+        part = self._folder / "part"
+        part.write_text("")
+        for line in steps:
+            part.write_text(part.read_text() + line)
+            if " TABLE DATA " in line or line is steps[-1] or " CONSTRAINT " in line:
+                self.restore("-L", part, "-d", self._dsn)
+                part.write_text("")
+                yield line
+
+
+def commit_a_spark_job(db, *texts):
+    attempt, streams = uuid4(), ["job"] * len(texts)
+    stage = "SELECT pgwake._spark_stage('default', %s, 0, %s, %s, '{NULL}', NULL, false)"
+    db.execute(stage, [attempt, streams, list(texts)])
+    commit = "SELECT pgwake._spark_commit('default', 'key:a', 0, %s, %s, NULL)"
+    db.execute(commit, [[attempt], len(texts)])
+
+
+def test_a_half_restored_schema_is_left_alone(dsn, db, tmp_path):
+    """At each step, this does what a running server would."""
+    sql.call(db, "set_retention", "price", keep_last=True)
+    sql.publish(db, "price", "spared")
+    sql.sequence(db)
+    sql.age(db, "2 days")
+    before_a_loss = sql.head(db, "gone")
+    sql.publish(db, "gone", "removed")
+    sql.call(db, "remove_history", "gone")
+    pgwake.publish(db, "a", "keyed", idempotency_key="k")
+    sql.sequence(db)
+    pgwake.publish(db, "a", "a repeat", idempotency_key="k")
+    commit_a_spark_job(db, "1", "2")
+    sql.publish(db, "a", "waiting")
+    dump = Dump(dsn, tmp_path)
+    db.execute("DROP SCHEMA pgwake CASCADE")
+
+    refusals = 0
+    for step in dump.restore_in_steps():
+        for job in (queries.sequence, queries.trim):
+            with suppress(psycopg.errors.ObjectInUse):
+                job(db, "default")
+        try:
+            page = queries.read_page(db, Read("default", Cursor.parse(before_a_loss)))
+            assert page.problem == "trimmed", step
+        except psycopg.errors.ObjectInUse:
+            refusals += 1
+    assert refusals > 10
+    assert sql.logged(db) == ["spared", "keyed", 1, 2, "waiting"]
+
+
+def test_a_server_runs_on_while_a_dump_is_restored_over_its_database(
+    dsn, db, tmp_path, start_server
+):
+    server = start_server(poll_interval=0.02)
+    stream = server.live("a")
+    sql.publish(db, "a", "kept")
+    (kept,) = stream.events(1)
+    dump = Dump(dsn, tmp_path)
+    sql.publish(db, "a", "lost", "lost too")
+    _, lost = stream.events(2)
+    dump.restore_over()
+    assert stream.until("pgwake.resync")[-1].id == kept.id
+    check_rewound(server, db, kept.id, lost.id)
+    assert stream.data(3) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("transient", [False, True])
+def test_a_rewind_shows_though_the_events_after_it_were_removed(transient, dsn, db):
+    sql.call(db, "set_retention", "ticker", max_events=1)
+    sql.publish(db, "a", "kept", "lost", "lost too")
+    sql.sequence(db)
+    sql.age(db, "1 hour")
+    lost = sql.head(db, "a")
+    sql.rewind(db, 1)
+    for number in range(5):
+        pgwake.publish(db, "ticker", number, transient=transient)
+    sql.sequence(db)
+    db.execute(
+        "UPDATE pgwake.a_default SET archived_at = now() - '2 min'::interval WHERE position > 1"
+    )
+    valid = sql.value(db, "SELECT cursor FROM pgwake.history('a')")
+    assert sql.trim(db) >= 4
+    assert list(pgwake.subscribe(dsn, "a", since=valid, timeout=0)) == []
+    with pytest.raises(pgwake.Resync, match="epoch"):
+        list(pgwake.subscribe(dsn, "a", since=lost, timeout=0))
+
+    sql.age(db, "2 days")
+    sql.trim(db)
+    assert sql.value(db, "SELECT count(*) FROM pgwake.removed_marks") == 0
+
+
+def test_a_running_reader_notices_a_removal_after_a_restore(dsn, db, tmp_path):
+    sql.publish(db, "b", 1)
+    sql.publish(db, "c", 1)
+    sql.publish(db, "a", "first")
+    sql.sequence(db)
+    dump = Dump(dsn, tmp_path)
+    sql.call(db, "remove_history", "b")
+    sql.call(db, "remove_history", "c")
+    with pgwake.subscribe(dsn, "a", since="start", timeout=5) as events:
+        assert next(events).data == "first"
+        dump.restore_over()
+        sql.publish(db, "a", "never seen")
+        sql.call(db, "remove_history", "a")
+        with pytest.raises(pgwake.Resync):
+            next(events)

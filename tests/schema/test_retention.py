@@ -41,10 +41,11 @@ def test_one_loss_is_found_among_many_that_do_not_matter(db):
     sql.publish(db, "mine-x", 0)
     db.execute("SELECT pgwake.publish('other-' || n, '0') FROM generate_series(1, 300) AS n")
     sql.call(db, "remove_history", "mine-x")
+    first = sql.value(db, "SELECT revision FROM pgwake.meta")
     sql.call(db, "remove_history", "mine-*")
     sql.call(db, "remove_history", "other-*")
     assert problem(db, cursor, "mine-*") == "trimmed"
-    assert problem(db, cursor, "mine-*", forgiven=1) is None
+    assert problem(db, cursor, "mine-*", forgiven=first) is None
     assert problem(db, cursor, "mine-1*", "mine-2*") is None
 
 

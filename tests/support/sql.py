@@ -81,6 +81,12 @@ def age(conn, interval, queue="default"):
         rows = "true" if table == f"a_{queue}" else "queue = %(queue)s"
         query = f"UPDATE pgwake.{table} SET {shifts} WHERE {rows}"
         conn.execute(query, {"by": interval, "queue": queue})
+    conn.execute(  # An UPDATE would check the key after each row.
+        """WITH old AS (DELETE FROM pgwake.removed_marks WHERE queue = %s RETURNING *)
+        INSERT INTO pgwake.removed_marks
+        SELECT queue, second - %s::interval, position FROM old ORDER BY second""",
+        [queue, interval],
+    )
 
 
 def trim(conn, queue="default"):

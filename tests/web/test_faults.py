@@ -119,6 +119,30 @@ def test_a_listen_connection_that_goes_silent_is_replaced(start_server, dsn, db)
         assert stream.data(2) == [2, 3]
 
 
+def test_the_poll_delivers_while_listen_is_silent(start_server, dsn, db):
+    with Proxy(dsn) as proxy:
+        stream = start_server(listen_dsn=proxy.dsn, poll_interval=0.05).live("a")
+        wait_for(lambda: sql.column(db, "SELECT listening FROM pgwake.servers") == [True])
+        proxy.silence()
+        proxy.refusing = True
+        sql.publish(db, "a", 1)
+        assert stream.data(1) == [1]
+
+
+def test_a_reader_that_cannot_connect_leaves_its_work_to_one_that_has(start_server, dsn, db):
+    with Proxy(dsn) as proxy:
+        server = start_server(dsn=proxy.dsn, listen_dsn=dsn, pool_size=12)
+        wait_for(lambda: server.get("/readyz").status_code == 200)
+        stream = server.live("a")
+        sql.create_queues(db, *(queues := [f"q{number}" for number in range(6)]))
+        wait_for(lambda: sql.value(db, "SELECT count(*) FROM pgwake.servers"))
+        proxy.refusing = True
+        for queue in queues:  # Each takes a read to open.
+            server.live(f"{queue}:a")
+        sql.publish(db, "a", 1)
+        assert stream.data(1) == [1]
+
+
 def test_a_locked_queue_holds_up_no_other(start_server, db, connect_again):
     sql.create_queues(db, "x")
     server = start_server()

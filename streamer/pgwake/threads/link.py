@@ -26,7 +26,7 @@ class Link:
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a query that is safe to repeat. Raises only `Error`."""
-        was_open = self._conn is not None
+        was_open = self.is_open
         try:
             with explained():
                 result = query(self._conn or self._open(), *args, **kwargs)
@@ -46,6 +46,10 @@ class Link:
             logger.info("%s reaches the database again", self._job)
             self._logged = None
         return result
+
+    @property
+    def is_open(self) -> bool:
+        return self._conn is not None
 
     def close(self) -> None:
         if self._conn is not None:

@@ -1,8 +1,9 @@
 """The threads that read the database for the dispatcher and for connections that are opening."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Literal, TypeVar
@@ -12,6 +13,8 @@ from pgwake.database import Connection
 from pgwake.dispatch.messages import EndedFound, FindEnded, LogRead, ReadDone
 from pgwake.errors import Error
 from pgwake.threads.link import Link
+
+SIT_OUT_SECONDS = 1.0
 
 T = TypeVar("T")
 Jobs = SimpleQueue[Callable[[Link], None] | None]
@@ -40,6 +43,7 @@ class Readers:
         self.threads: list[Kind] = ["replay" if number % 2 else "live" for number in range(size)]
         self.threads += ["snapshot", "snapshot", "long snapshot"]
         self._jobs: dict[Kind, Jobs] = {kind: SimpleQueue() for kind in self.threads}
+        self._links: list[tuple[Kind, Link]] = []
 
     def submit(self, request: LogRead | FindEnded) -> None:
         if isinstance(request, FindEnded):
@@ -68,9 +72,22 @@ class Readers:
 
     def run(self, kind: Kind) -> None:
         with closing(Link(self._dsn, "a reader")) as link:
+            self._links.append((kind, link))
             while (job := self._jobs[kind].get()) and not self._stopping:
-                job(link)
+                if self._should_hand_back(kind, link):
+                    self._jobs[kind].put(job)
+                    time.sleep(SIT_OUT_SECONDS)
+                else:
+                    job(link)
                 del job  # Or its result would live until the next one comes.
+
+    def _should_hand_back(self, kind: Kind, link: Link) -> bool:
+        """If the database has no connection to spare, the threads that have one do the work."""
+        if link.is_open or not any(each.is_open for its, each in self._links if its == kind):
+            return False
+        with suppress(Error):
+            link.call(lambda _: None)
+        return not link.is_open
 
     def _read(self, request: LogRead, link: Link) -> None:
         try:

@@ -34,7 +34,7 @@ CREATE TABLE pgwake.meta (
 COMMENT ON TABLE pgwake.meta IS 'One row a queue. Internal: read the view pgwake.queues instead.';
 COMMENT ON COLUMN pgwake.meta.epoch IS 'Random and new with each queue, so that a cursor from another log is recognized.';
 COMMENT ON COLUMN pgwake.meta.created_at IS 'The mark of position 0. Any other position''s mark is its archived_at.';
-COMMENT ON COLUMN pgwake.meta.revision IS 'Rises whenever events are removed, so that a reader can tell old losses from new ones.';
+COMMENT ON COLUMN pgwake.meta.revision IS 'Rises whenever events are removed, so that a reader can tell old losses from new ones. It follows the clock, so that none repeats after a restore.';
 COMMENT ON COLUMN pgwake.meta.aged_through IS 'The queue''s retention has been applied up to this position.';
 COMMENT ON COLUMN pgwake.meta.lost_position IS 'The last event that the queue''s retention removed. Every cursor before it resyncs.';
 COMMENT ON COLUMN pgwake.meta.removed_position IS 'The last position removed in any way. It is the head if the log has none later.';
@@ -50,6 +50,14 @@ CREATE TABLE pgwake.stream_losses (
 CREATE INDEX stream_losses_by_position ON pgwake.stream_losses (queue, position);
 CREATE INDEX stream_losses_by_revision ON pgwake.stream_losses (queue, revision);
 COMMENT ON TABLE pgwake.stream_losses IS 'The last event that a rule or remove_history took from each stream. A row lasts as long as that event would have.';
+
+CREATE TABLE pgwake.removed_marks (
+    queue    text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,
+    second   timestamptz NOT NULL,
+    position bigint NOT NULL,
+    PRIMARY KEY (queue, second)
+);
+COMMENT ON TABLE pgwake.removed_marks IS 'Of the events that were sequenced in each second and removed early, the first. It shows that a log was rewound. A row lasts as long as that event would have.';
 
 CREATE TABLE pgwake.retention_rules (
     queue           text NOT NULL REFERENCES pgwake.meta ON DELETE CASCADE,

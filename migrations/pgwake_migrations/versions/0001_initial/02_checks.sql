@@ -36,10 +36,27 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._check_queue_name IS 'Refuses a malformed queue name.';
 
+-- A restore that is not one transaction loads the tables one by one. A sequencer, a trim or a reader
+-- that saw only some of them would lose events. Each table gets its primary key after its rows.
+CREATE FUNCTION pgwake._check_restored(queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    key text;
+BEGIN
+    FOREACH key IN ARRAY '{meta_pkey, stream_losses_pkey, removed_marks_pkey, retention_rules_pkey, stream_counts_pkey,
+        spared_events_pkey, idempotency_keys_pkey, scan_floor_pkey, spark_stage_pkey}'::text[] || ('pk_q_' || queue) || ('pk_a_' || queue)
+    LOOP
+        IF to_regclass('pgwake.' || key) IS NULL AND (key NOT LIKE 'pk%' OR to_regclass('pgwake.q_' || queue) IS NOT NULL) THEN
+            RAISE object_in_use USING MESSAGE = format('pgwake is being restored: the primary key %s is not there yet', key);
+        END IF;
+    END LOOP;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgwake._check_restored IS 'Refuses to go on while a restore is still loading the tables that this queue needs.';
+
 CREATE FUNCTION pgwake._check_queue(queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     -- Asks the catalog, not pgwake.meta: a publisher's snapshot may be older than the queue.
-    IF pgwake._check_queue_name(queue) AND to_regclass('pgwake.q_' || queue) IS NULL THEN
+    IF pgwake._check_queue_name(queue) AND to_regclass('pgwake.q_' || queue) IS NULL AND pgwake._check_restored(queue) THEN
         RAISE undefined_object USING
             MESSAGE = format('queue "%s" does not exist', queue),
             HINT = format('Create it with "pgwake queue create %s", or in SQL: SELECT pgwake.create_queue(%1$L);', queue);

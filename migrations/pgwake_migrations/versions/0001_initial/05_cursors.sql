@@ -20,6 +20,7 @@ DECLARE
     log pgwake._extent;
     newest record;
 BEGIN
+    PERFORM pgwake._check_restored(queue);
     SELECT m.epoch, m.revision,
         CASE WHEN older.kept THEN 0 ELSE m.lost_position END,
         CASE WHEN older.kept THEN m.created_at ELSE coalesce(m.lost_mark, m.created_at) END,
@@ -127,6 +128,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._lost_after IS 'Whether a subscriber of these streams may have lost an event after this position.';
 
+CREATE FUNCTION pgwake._removed_later(queue text, highest bigint, mark bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
+BEGIN
+    RETURN highest >= (
+        SELECT r.position FROM pgwake.removed_marks AS r
+        WHERE r.queue = _removed_later.queue AND r.second > to_timestamp(least(mark / 1000000, 253402300799)) ORDER BY r.second LIMIT 1) IS TRUE;
+END $$;
+COMMENT ON FUNCTION pgwake._removed_later IS 'Whether an event up to this position, since removed, was sequenced in a later second than the mark.';
+
 CREATE FUNCTION pgwake._cursor_problem(
     queue text, log pgwake._extent, epoch text, after bigint, mark bigint, streams text[], prefixes text[], forgiven bigint
 ) RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -143,6 +153,8 @@ BEGIN
     END IF;
     -- Marks rise with positions. If the cursor's event is gone, an earlier position with a later mark still shows a rewind.
     IF pgwake._micros(known_mark) > mark OR known = after AND pgwake._micros(known_mark) <> mark THEN
+        RETURN 'epoch';
+    ELSIF known < after AND pgwake._removed_later(queue, after, mark) THEN
         RETURN 'epoch';
     ELSIF log.revision > forgiven AND pgwake._lost_after(queue, after, streams, prefixes, forgiven) THEN
         RETURN 'trimmed';

@@ -254,8 +254,8 @@ BEGIN
             MOVE all_waiting;
             waiting := FOUND;
             CLOSE all_waiting;
-        EXCEPTION WHEN undefined_object OR undefined_table OR lock_not_available THEN
-            -- One queue that is locked or being dropped must not hide the others.
+        EXCEPTION WHEN undefined_object OR undefined_table OR lock_not_available OR object_in_use THEN
+            -- One queue that is locked, or being dropped or restored, must not hide the others.
             head := NULL;
             waiting := false;
         END;

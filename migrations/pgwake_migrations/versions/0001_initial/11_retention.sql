@@ -66,6 +66,7 @@ CREATE FUNCTION pgwake._remove(queue text, positions bigint[], OUT removed bigin
 #variable_conflict use_variable
 DECLARE
     state pgwake.meta;
+    next_revision bigint;
     gone record;
 BEGIN
     removed := 0;
@@ -73,6 +74,7 @@ BEGIN
         RETURN;
     END IF;
     SELECT * INTO state FROM pgwake.meta AS m WHERE m.queue = queue;
+    next_revision := greatest(state.revision + 1, pgwake._micros(clock_timestamp()));
     EXECUTE format(
         'WITH gone AS (
              DELETE FROM pgwake.%I WHERE position = ANY ($1)
@@ -82,6 +84,10 @@ BEGIN
              SELECT $2, stream, max(position), max(archived_at), $4 FROM gone WHERE lost AND NOT expired GROUP BY stream
              ON CONFLICT (queue, stream) DO UPDATE SET revision = excluded.revision,
                  position = greatest(l.position, excluded.position), mark = greatest(l.mark, excluded.mark)),
+         marked AS (
+             INSERT INTO pgwake.removed_marks AS r
+             SELECT $2, date_trunc(''second'', archived_at), min(position) FROM gone WHERE NOT expired GROUP BY 2
+             ON CONFLICT (queue, second) DO UPDATE SET position = excluded.position WHERE excluded.position < r.position),
          recounted AS (
              INSERT INTO pgwake.stream_counts AS c
              SELECT $2, pattern, stream, -count(*) FROM gone, pgwake.retention_rules
@@ -93,15 +99,15 @@ BEGIN
              max(position) FILTER (WHERE lost AND expired) AS lost_position, max(archived_at) FILTER (WHERE lost AND expired) AS lost_mark,
              ARRAY(SELECT row_id FROM recounted WHERE events <= 0) AS emptied
          FROM gone', 'a_' || queue)
-    INTO gone USING positions, queue, clock_timestamp() - state.retention, state.revision + 1;
+    INTO gone USING positions, queue, clock_timestamp() - state.retention, next_revision;
     DELETE FROM pgwake.stream_counts WHERE ctid = ANY (gone.emptied);
     removed := gone.events;
 
     UPDATE pgwake.meta AS m SET
-        revision = m.revision + (gone.lost IS TRUE)::int,
+        revision = CASE WHEN gone.lost THEN next_revision ELSE m.revision END,
         removed_position = greatest(m.removed_position, gone.position), removed_mark = greatest(m.removed_mark, gone.mark),
         lost_position = greatest(m.lost_position, gone.lost_position), lost_mark = greatest(m.lost_mark, gone.lost_mark),
-        lost_revision = CASE WHEN gone.lost_position IS NULL THEN m.lost_revision ELSE m.revision + 1 END
+        lost_revision = CASE WHEN gone.lost_position IS NULL THEN m.lost_revision ELSE next_revision END
     WHERE m.queue = queue;
     IF gone.lost THEN
         PERFORM pg_notify('pgwake.a_' || queue, '');
@@ -118,7 +124,7 @@ DECLARE
     high text := CASE WHEN low = pattern THEN low ELSE pgwake._end_of(low) END;
     positions bigint[];
 BEGIN
-    PERFORM pgwake._check_read_committed('remove_history'), pgwake._require('serve', queue);
+    PERFORM pgwake._check_read_committed('remove_history'), pgwake._require('serve', queue), pgwake._check_restored(queue);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', queue)), pg_advisory_xact_lock(pgwake._lock_key('sequence', queue));
     -- Waiting events enter the log and leave it in this one transaction, so nobody sees them.
     PERFORM pgwake._sequence(queue, NULL);
@@ -265,6 +271,7 @@ BEGIN
     UPDATE pgwake.meta AS m SET lost_position = greatest(m.lost_position, folded.position),
         lost_mark = greatest(m.lost_mark, folded.mark), lost_revision = greatest(m.lost_revision, folded.revision)
     WHERE m.queue = queue AND folded.streams > 0;
+    DELETE FROM pgwake.removed_marks AS r WHERE r.queue = queue AND r.second <= expired_by;
 
     -- An event that still waits may repeat a key that has expired since.
     EXECUTE format('SELECT min(enqueued_at) FROM (SELECT enqueued_at FROM pgwake.%I
@@ -288,7 +295,7 @@ DECLARE
     step record;
     overlooked boolean;
 BEGIN
-    PERFORM pgwake._check_read_committed('trim'), pgwake._require('serve', queue);
+    PERFORM pgwake._check_read_committed('trim'), pgwake._require('serve', queue), pgwake._check_restored(queue);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', queue));
     removed := 0;
     LOOP

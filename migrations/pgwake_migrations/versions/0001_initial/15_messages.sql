@@ -37,8 +37,10 @@ BEGIN
     read_at := clock_timestamp();
     SELECT coalesce(json_agg(json_build_array(m.kind, m.body) ORDER BY m.id), '[]') INTO messages
     FROM pgwake.messages AS m
-    WHERE (m.xid >= pg_snapshot_xmax(seen) AND m.xid < pg_snapshot_xmax(snapshot)
-            OR m.xid = ANY (ARRAY(SELECT pg_snapshot_xip(seen))) OR m.sent_at > since AND m.sent_at <= read_at)
+    WHERE ((m.xid >= pg_snapshot_xmax(seen) AND m.xid < pg_snapshot_xmax(snapshot) OR m.xid = ANY (ARRAY(SELECT pg_snapshot_xip(seen))))
+            -- A row from another cluster's dump names a transaction that is younger than the one that wrote it.
+            AND age(m.xmin) <= age(m.xid::xid)
+            OR m.sent_at > since AND m.sent_at <= read_at)
         AND (m.server IS NULL OR m.server = _messages.server)
         AND (m.queue IS NULL OR pgwake._may('serve', m.queue));
 END $$;

@@ -4,7 +4,7 @@
 -- pgwake._require. Whoever changes privileges holds the lock that pgwake.create_queue takes.
 
 CREATE FUNCTION pgwake._functions_for(access text, everywhere boolean) RETURNS text[] LANGUAGE sql IMMUTABLE
-RETURN '{current_cursor, sequence, is_watched, _may, _require, _check_queue, _check_queue_name, _quote}'::text[]
+RETURN '{current_cursor, sequence, is_watched, _may, _require, _check_queue, _check_queue_name, _check_restored, _quote}'::text[]
     -- Publishing runs as the caller, checks and trigger included.
     || CASE WHEN access IN ('publish', 'serve') THEN '{
         publish, publish_text, publish_batch, report_status, _receipts, _spark_take_turn, _spark_stage, _spark_commit, _spark_abort_write,
