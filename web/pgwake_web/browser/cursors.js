@@ -1,6 +1,6 @@
 // Comparing cursors, which a shared connection needs: its subscriptions may be at different places.
 
-/** @typedef {{queue: string, epoch: string, position: number, mark: number, text: string}} Place */
+/** @typedef {{queue: string, position: number, mark: number, text: string}} Place */
 
 /** @param {string} name A stream or a pattern. */
 export function queueOf(name) {
@@ -16,16 +16,15 @@ export function matches(pattern, stream) {
 /** @param {string} cursor @returns {Place[]} */
 function placesOf(cursor) {
   return cursor.split("~").flatMap((text) => {
-    const [queue, epoch, position, mark] = text.split(".");
-    return mark
-      ? [{ queue, epoch, position: Number(position), mark: parseInt(mark, 16), text }]
-      : [];
+    const [queue, , position, mark] = text.split(".");
+    return mark ? [{ queue, position: Number(position), mark: parseInt(mark, 16), text }] : [];
   });
 }
 
-/** Marks order places across a restore too, which positions do not. @param {Place} a @param {Place} b */
+/** By mark, since positions repeat after a restore. The later place need not be in the same log.
+ * @param {Place} a @param {Place} b */
 function isLater(a, b) {
-  return a.mark > b.mark || (a.epoch === b.epoch && a.position > b.position);
+  return a.mark > b.mark || (a.mark === b.mark && a.position > b.position);
 }
 
 /** Whether `cursor` is past `other` in a queue that both cover, or in `queue`.
@@ -52,4 +51,11 @@ export function earliest(cursors) {
     if (!other || isLater(other, place)) first.set(place.queue, place);
   }
   return [...first.values()].map((place) => place.text).join("~");
+}
+
+/** In each queue, the first place of `cursors` that is after `from` and before `to`, if any is.
+ * @param {string[]} cursors @param {string} from @param {string} to */
+export function firstBetween(cursors, from, to) {
+  const places = cursors.flatMap(placesOf).map((place) => place.text);
+  return earliest(places.filter((place) => isPast(place, from) && isPast(to, place)));
 }

@@ -3,9 +3,19 @@
 // It serves only those that have caught up on a connection of their own, where the server checked
 // their token and cursor. Whatever may concern only some of them, such as a resync or a refusal, it
 // does not try to explain: it evicts them, and each finds out alone.
+//
+// The log may have been restored since, and the server checks only the cursor that a connection
+// begins at. That says nothing of a later one. So no seat is served past its cursor, or told that
+// it is ready, until the connection has stood exactly there:
+//
+//   - A frame with that cursor as its id shows that the log has it.
+//   - A frame that would step over it is dropped, and the connection begins anew at that cursor, for
+//     the server to check. The seats that were behind have missed nothing up to there. If it passes,
+//     it vouches for them too: it was already in the log that they were reading.
+//   - A seat that is still ahead at the log's head is evicted.
 
 import { Connection, backOff } from "./connection.js";
-import { advanced, earliest, isPast } from "./cursors.js";
+import { advanced, earliest, firstBetween, isPast } from "./cursors.js";
 import { expiryOf, fewest, userOf } from "./tokens.js";
 
 /** @import { Ending, Frame, News, Seat } from "./internal" */
@@ -71,17 +81,38 @@ export class SharedConnection {
 
   /** @param {Frame[]} frames */
   receive(frames) {
-    const resync = frames.findIndex(
-      ({ control }) => control === "resync" || control === "snapshot",
-    );
-    const good = resync < 0 ? frames : frames.slice(0, resync);
-    this.#reached = good.at(-1)?.id || this.#reached;
-    if (good.some(({ control }) => control === "ready")) {
-      this.#failures = 0;
-      this.#proven = this.#request;
+    const ahead = this.#ahead.map((seat) => seat.cursor);
+    const good = [];
+    let evicted;
+    for (const frame of frames) {
+      if ((evicted = this.#step(frame, ahead))) break;
+      good.push(frame);
     }
     this.#tell({ type: "frames", frames: good, tickets: ticketsOf(this.#served) });
-    if (resync >= 0) this.#evict(this.seats, false);
+    if (evicted) this.#evict(evicted, false);
+  }
+
+  /**
+   * Moves up to the frame. If the connection must begin anew instead, returns the seats to evict.
+   * @param {Frame} frame @param {string[]} cursors Those not to step over.
+   * @returns {Seat[] | undefined}
+   */
+  #step({ id, control }, cursors) {
+    if (control === "resync" || control === "snapshot") return this.seats;
+    const skipped = firstBetween(cursors, this.#reached, id);
+    if (skipped) {
+      this.#reached = advanced(this.#reached, skipped);
+      return [];
+    }
+    this.#reached = id || this.#reached;
+    if (control !== "ready") return;
+    if (this.#ahead.length) return this.#ahead;
+    this.#failures = 0;
+    this.#proven = this.#request;
+  }
+
+  get #ahead() {
+    return this.seats.filter((seat) => isPast(seat.cursor, this.#reached));
   }
 
   /** @param {Ending} ending */
@@ -99,14 +130,8 @@ export class SharedConnection {
       );
     } else if (ending.kind === "lost" && !isHopeless) {
       this.#close();
-      // The server would not check a cursor that is not the earliest, and the log may have changed.
-      const ahead = this.seats.filter((seat) => isPast(seat.cursor, this.#reached));
-      this.seats = this.seats.filter((seat) => !ahead.includes(seat));
-      this.#served = [...this.seats];
-      this.#request = requestFor(this.seats);
       this.#retry = setTimeout(() => this.#open(), backOff(this.#failures++, ending.retry));
-      this.#tell({ type: "down", tickets: ticketsOf([...this.seats, ...ahead]) });
-      this.#tell({ type: "evicted", tickets: ticketsOf(ahead), expired: false });
+      this.#tell({ type: "down", tickets: ticketsOf(this.seats) });
     } else {
       this.#evict(this.seats, false);
     }
