@@ -44,8 +44,11 @@ def _summarize(outcome):
     fates = {True: "committed", False: "rolled back", None: "unanswered"}
     _show("faults", outcome.faults)
     _show("batches", Counter(f"{batch.writer} {fates[batch.committed]}" for batch in batches))
+    print(f"repeats with idempotency keys: {sum(batch.repeats for batch in batches):,}")
     _show("events", Counter({queue: len(log) for queue, log in logs.items()}))
     print(f"deliveries: {sum(len(record.ids) for record in records):,}")
+    runs = [int(at) for record in records for at in record.runs]
+    print(f"runs of frames made in SQL: {len(runs):,}, in {len(set(runs)):,} different seconds")
     print(f"resyncs: {sum(len(record.resyncs) for record in records):,}")
     print(f"connects: {outcome.connects:,}")
     print(f"server 0 before: {outcome.before}\nserver 0 after: {outcome.after}")

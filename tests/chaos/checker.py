@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections import Counter
 from typing import NamedTuple
 
+from tests.chaos.history import checksum
+
 
 class Violation(NamedTuple):
     kind: str
@@ -14,8 +16,9 @@ class Violation(NamedTuple):
 def violations(history):
     drafts = {draft.id: draft for batch in history.batches for draft in batch.drafts}
     found = [*_transactions(history), *_log_order(history)]
+    found += _contents(history.records, drafts)
     for record in history.records:
-        found += _client(record, history.logs, drafts)
+        found += [*_ending(record, history.logs), *_client(record, history.logs, drafts)]
     return found
 
 
@@ -50,6 +53,30 @@ def _log_order(history):
                 latest_start, newest[id(batch)] = max(latest_start, batch.began), event.id
 
 
+def _contents(records, drafts):
+    """An event comes with the data that was published, and in an envelope with its stream."""
+    plain = {id: checksum(None, draft.data) for id, draft in drafts.items()}
+    enveloped = {id: checksum(draft.stream, draft.data) for id, draft in drafts.items()}
+    for record in records:
+        published = enveloped if record.enveloped else plain
+        for id, got in zip(record.ids, record.checksums, strict=True):
+            if id in published and got != published[id]:
+                yield Violation("altered", f"{record.name} got {id} with other data or stream")
+
+
+def _ending(record, logs):
+    """After the last fault it reached the heads, without giving up a connection.
+
+    No token expires or is revoked and no event is final, so nobody is to be sent away for good.
+    """
+    heads = {queue: log[-1].position if log else 0 for queue, log in logs.items()}
+    if record.dismissed:
+        yield Violation("dismissed", f"{record.name} was told not to retry: {record.dismissed}")
+    elif record.is_behind(heads):
+        where = f"at {record.positions} of {heads}, {record.heartbeats} heartbeats after an event"
+        yield Violation("stuck", f"{record.name} stayed {where}")
+
+
 def _client(record, logs, drafts):
     """It got just its events, in the log's order, but for what a due resync passed over."""
     due = {
@@ -62,10 +89,13 @@ def _client(record, logs, drafts):
         if not isinstance(step, int):
             events, first = due[step.queue], reached[step.queue]
             position = max(events[first - 1].position if first else 0, resynced[step.queue])
-            resynced[step.queue] = step.position
+            head = _head_at(logs[step.queue], step.at)
+            if step.position > head:
+                yield Violation("resync ahead", f"{record.name} got {step} with the head at {head}")
+            resynced[step.queue] = passed = min(step.position, head)
             if not _is_due(step, record, logs[step.queue], position):
                 yield Violation("needless resync", f"{record.name} got {step}")
-            reached[step.queue] = max(first, bisect_right(events, (step.position, math.inf)))
+            reached[step.queue] = max(first, bisect_right(events, (passed, math.inf)))
         elif step not in places:
             shown = step in drafts and not record.may_see(drafts[step])
             yield Violation("wrong user" if shown else "rolled back", f"{record.name} got {step}")
@@ -91,6 +121,10 @@ def _in_order(record):
         yield resync
         done = resync.after
     yield from record.ids[done:]
+
+
+def _head_at(log, moment):
+    return max((event.position for event in log if event.entered_at <= moment), default=0)
 
 
 def _is_due(resync, record, log, position):

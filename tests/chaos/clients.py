@@ -1,7 +1,6 @@
 """Subscribers that do what an EventSource does: reconnect anywhere, with the last id they saw."""
 
 import asyncio
-import json
 import random
 import socket
 import threading
@@ -9,14 +8,16 @@ import time
 from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
 
-from tests.chaos.history import GROUPS, QUEUES, STREAMS, USERS, Record, Resync
+from tests.chaos.history import GROUPS, QUEUES, STREAMS, USERS, Record, Resync, checksum
+from tests.chaos.witness import END_OF_RUN
 from tests.support import sse
 from tests.support.tokens import token
 
 _PATTERNS = [*STREAMS, *(f"{queue}:{start}*" for queue in QUEUES for start in ("", "a:", "b:"))]
 _COMMON = [f"{QUEUES[0]}:*"]  # Clients that have the same patterns share frames.
 # With no heartbeat for this long, a client takes its server for dead.
-_PATIENCE_SECONDS = 6
+_SILENCE_SECONDS = 6
+_CONNECT_SECONDS = 6
 
 
 class Client:
@@ -25,22 +26,26 @@ class Client:
         self._chance = chance = random.Random(f"{seed} client {number}")
         user, groups = str(number % USERS), chance.sample(GROUPS, chance.randint(0, 2))
         patterns = chance.sample(_PATTERNS, chance.randint(1, 3)) if number % 4 else _COMMON
-        self.record = Record(f"client {number}", patterns, frozenset([f"user:{user}", *groups]))
-        self._enveloped = chance.random() < 0.5
+        names, enveloped = frozenset([f"user:{user}", *groups]), chance.random() < 0.5
+        self.record = Record(f"client {number}", patterns, names, enveloped)
         granted = token(sub=user, groups=groups, subscribe=patterns, expires_in=86400)
-        query = {"stream": patterns, "since": since, "envelope": self._enveloped, "token": granted}
+        query = {"stream": patterns, "since": since, "envelope": enveloped, "token": granted}
         self._path = f"/events?{urlencode(query, doseq=True)}"
-        self._last_id = ""
+        self._holds_on = False
         self.connects = 0
         self.stalled_until = self.away_until = 0
 
-    def has_reached(self, heads):
-        positions = _positions(self._last_id)
-        return bool(positions) and all(positions[queue] >= heads[queue] for queue in positions)
+    def hold_on(self):
+        """From now on it reads, and only a server ends a connection: a new one would hide that
+        the old one was stuck.
+        """
+        self._holds_on = True
+        self.stalled_until = self.away_until = 0
 
     async def run(self):
-        while True:
-            await asyncio.sleep(max(self._chance.uniform(0, 0.5), self.away_until - time.time()))
+        while not self.record.dismissed:
+            await asyncio.sleep(self._chance.uniform(0, 0.5))
+            await _until(lambda: self.away_until)
             with suppress(OSError), socket.socket() as sock:
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 10)
                 sock.setblocking(False)
@@ -49,18 +54,16 @@ class Client:
     async def _listen(self, sock):
         loop = asyncio.get_running_loop()
         port = self._chance.choice(self._world.servers).port
-        resume = f"Last-Event-ID: {self._last_id}\r\n" if self._last_id else ""
+        resume = f"Last-Event-ID: {self.record.cursor}\r\n" if self.record.cursor else ""
         request = f"GET {self._path} HTTP/1.1\r\nHost: chaos\r\n{resume}\r\n"
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_CONNECT_SECONDS):
             await loop.sock_connect(sock, ("127.0.0.1", port))
             await loop.sock_sendall(sock, request.encode())
         unread, head = b"", None
-        while time.time() >= self.away_until:
-            if time.time() < self.stalled_until:
-                await asyncio.sleep(self.stalled_until - time.time())
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                if not (more := await loop.sock_recv(sock, 1 << 16)):
-                    return
+        while time.time() >= self.away_until and not self.record.dismissed:
+            await _until(lambda: self.stalled_until)
+            if not (more := await self._receive(sock)):
+                return
             unread += more
             if head is None and b"\r\n\r\n" in unread:
                 head, _, unread = unread.partition(b"\r\n\r\n")
@@ -70,14 +73,39 @@ class Client:
             for block in blocks:
                 self._take(sse.parse(block))
 
+    async def _receive(self, sock):
+        """A read that is cancelled may drop bytes, so only giving up the connection cancels one."""
+
+        def give_up():
+            if not self._holds_on:
+                timeout.reschedule(loop.time())
+
+        loop = asyncio.get_running_loop()
+        async with asyncio.timeout(None) as timeout:
+            watchdog = loop.call_later(_SILENCE_SECONDS, give_up)
+            try:
+                return await loop.sock_recv(sock, 1 << 16)
+            finally:
+                watchdog.cancel()
+
     def _take(self, frame):
-        record, self._last_id = self.record, frame.id or self._last_id
+        record, body = self.record, frame.json
+        record.cursor = frame.id or record.cursor
         if not frame.is_control:
-            record.ids.append((frame.json["data"] if self._enveloped else frame.json)["id"])
+            stream, data = (body["stream"], body["data"]) if record.enveloped else (None, body)
+            record.ids.append(data["id"])
+            record.checksums.append(checksum(stream, data))
+            record.heartbeats = 0
+        elif frame.event == "pgwake.heartbeat":
+            record.heartbeats += 1
         elif frame.event == "pgwake.resync":
-            queue, reason = (json.loads(frame.data)[name] for name in ("queue", "reason"))
-            position = _positions(frame.id)[queue]
+            queue, reason = body["queue"], body["reason"]
+            position = record.positions[queue]
             record.resyncs.append(Resync(len(record.ids), queue, reason, position, time.time()))
+        elif frame.event == "pgwake.close" and not body["retry"]:
+            record.dismissed = body["reason"]
+        elif frame.event == END_OF_RUN:
+            record.runs.append(time.time())
 
 
 @contextmanager
@@ -98,6 +126,7 @@ def running(clients):
                 task.result()
 
 
-def _positions(cursor):
-    parts = (part.split(".") for part in cursor.split("~") if part)
-    return {queue: int(position) for queue, _, position, _ in parts}
+async def _until(moment):
+    """Another thread may bring the moment forward."""
+    while (left := moment() - time.time()) > 0:  # noqa: ASYNC110
+        await asyncio.sleep(min(left, 0.1))

@@ -1,9 +1,10 @@
 """One run: load, then load with faults, then time for every client to catch up."""
 
+import math
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,20 +14,23 @@ from pgwake_web.memory import GIVE_BACK_SECONDS
 from tests.chaos import clients, witness
 from tests.chaos.checker import Violation
 from tests.chaos.faults import Nemesis
-from tests.chaos.history import QUEUES, History
+from tests.chaos.history import QUEUES, STREAMS, History
 from tests.chaos.world import POOL_SIZE, Usage, new_world
 from tests.chaos.writers import Writers
-from tests.support.sql import head, value
+from tests.support.sql import head, sequence, value
 from tests.support.tokens import token
 from tests.support.waiting import wait_for
 
 _EVERYTHING = [f"{queue}:*" for queue in QUEUES]
+# Several pages that no server's buffer holds, so even a short run has frames made in SQL.
+_BACKLOG = [stream for stream in STREAMS if stream.startswith(QUEUES[0])] * 50
 _PING = {"stream": "ping", "data": 0}
 _BLOCKED_PUBLISHERS = (
     "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
 )
 # Until a server with no client has let go of its buffers, and has given their memory back.
 REST_SECONDS = Tuning().unlisten_after + GIVE_BACK_SECONDS + 2
+_CATCH_UP_SECONDS = 90
 _MEMORY_SLACK = 1.03  # For caches, which have bounds, and for pages that are partly in use.
 
 
@@ -40,23 +44,31 @@ class Outcome(NamedTuple):
 
 def run(faults, seed, client_count, warm_up=0, rest=0, spark=True, mutant=None, say=lambda _: None):
     direct = ("sql", "spark") if spark else ("sql",)
-    with new_world(mutant) as world:
+    with new_world(mutant) as world, ExitStack() as connected:
+        writers = Writers(world, seed)
         with connect(world.dsn) as conn:
             since = head(conn, *_EVERYTHING)
+            writers.write_for_everyone(conn, _BACKLOG)
+            sequence(conn, QUEUES[0])
         crowd = [clients.Client(number, world, since, seed) for number in range(client_count)]
-        writers = Writers(world, seed)
         with writers.running(*direct):
             with clients.running(crowd), writers.running("http"):
                 wait_for(lambda: writers.have_committed("http", *direct), timeout=600)
                 time.sleep(warm_up)
             time.sleep(rest)
             before = _usage_at_rest(world)
-            with clients.running(crowd), writers.running("http"):
+            connected.enter_context(clients.running(crowd))
+            with writers.running("http"):
                 inflicted = Nemesis(world, crowd).inflict(faults, say)
-        _catch_up(world, crowd)
+                for client in crowd:
+                    client.hold_on()
+        _catch_up(world, crowd, writers)
+        connected.close()
         time.sleep(rest)
+        # Without a rest the buffers are still there, so memory is not worth waiting for.
+        goal = before if rest else before._replace(megabytes=math.inf)
         with suppress(AssertionError):  # A silenced connection takes a while to be replaced.
-            wait_for(lambda: not leaks(before, _usage_at_rest(world)))
+            wait_for(lambda: not leaks(goal, _usage_at_rest(world)))
         after = _usage_at_rest(world)
         with connect(world.dsn) as conn:
             witness.settle(conn, writers.batches)
@@ -73,15 +85,23 @@ def leaks(before, after):
     ]
 
 
-def _catch_up(world, crowd):
-    """The servers have to sequence what waits by themselves. The checker names who stays behind."""
+def _catch_up(world, crowd, writers):
+    """Each client is due one more event, on the connection that the faults have left it with.
+
+    The servers have to sequence what waits by themselves. The checker names who stays behind.
+    """
+
+    def is_over():
+        queues = conn.execute("SELECT queue, head, waiting FROM pgwake.queues").fetchall()
+        heads = {queue: position for queue, position, _ in queues}
+        return not any(waiting for *_, waiting in queues) and all(
+            client.record.dismissed or not client.record.is_behind(heads) for client in crowd
+        )
+
     with connect(world.dsn) as conn:
-        wait_for(lambda: not value(conn, "SELECT sum(waiting) FROM pgwake.queues"))
-        heads = dict(conn.execute("SELECT queue, head FROM pgwake.queues").fetchall())
-    for client in crowd:
-        client.stalled_until = client.away_until = 0
-    with clients.running(crowd), suppress(AssertionError):
-        wait_for(lambda: all(client.has_reached(heads) for client in crowd), timeout=60)
+        writers.write_for_everyone(conn, STREAMS)
+        with suppress(AssertionError):
+            wait_for(is_over, _CATCH_UP_SECONDS)
 
 
 def _usage_at_rest(world):

@@ -3,21 +3,32 @@
 import pytest
 
 from tests.chaos.checker import violations
-from tests.chaos.history import Batch, Draft, History, Logged, Record, Resync
+from tests.chaos.history import Batch, Draft, History, Logged, Record, Resync, checksum
 from tests.chaos.run import leaks
 from tests.chaos.world import Usage
 
+DATA = Draft(2, "red:a", None).data
 
-def kinds(log=(1, 2, 3, 4, 5), got=(1, 2, 5), resyncs=(), removal=(None,)):
+
+def kinds(log=(1, 2, 3, 4, 5), got=(1, 2, 5), removal=(None,), second=None, **client):
+    """Position n enters the log at time n. `second` is the stream and data sent for event 2."""
     batches = [
         Batch("sql", [Draft(1, "red:a", None), Draft(2, "red:a", ("staff",))], 0, 1, True),
         Batch("sql", [Draft(3, "red:a", ("user:2",)), Draft(4, "red:b", None)], 0, 1, True),
-        Batch("http", [Draft(5, "red:a", None)], 2, 3, True),
+        Batch("http", [Draft(5, "red:a", None)], 2, 3, True, repeats=1),
         Batch("sql", [Draft(6, "red:a", None)], 2, None, False),
         Batch("http", [Draft(7, "red:a", None), Draft(8, "red:a", None)], 2, None, None),
     ]
-    logged = [Logged(n, id, *(removal if id == 2 else [None])) for n, id in enumerate(log, 1)]
-    record = Record("client", ["red:a"], frozenset(["staff"]), got, resyncs)
+    logged = [Logged(n, id, n, *(removal if id == 2 else [None])) for n, id in enumerate(log, 1)]
+    client = {"enveloped": False, "cursor": f"red.e.{len(log)}.0", **client}
+    sent = {
+        draft.id: (draft.stream if client["enveloped"] else None, draft.data)
+        for batch in batches
+        for draft in batch.drafts
+    }
+    sent[2] = second or sent[2]
+    sums = [checksum(*sent[id]) for id in got]
+    record = Record("client", ["red:a"], frozenset(["staff"]), ids=got, checksums=sums, **client)
     return {each.kind for each in violations(History(batches, {"red": logged}, [record]))}
 
 
@@ -41,6 +52,16 @@ def kinds(log=(1, 2, 3, 4, 5), got=(1, 2, 5), resyncs=(), removal=(None,)):
         ({"log": (1, 2, 4, 3, 5)}, {"order"}),
         ({"log": (1, 2, 3, 5, 4)}, {"order"}),
         ({"log": (1, 2, 3, 4, 5, 9)}, {"invented"}),
+        ({"log": (1, 2, 3, 4, 5, 5)}, {"repeated", "lost"}),
+        ({"enveloped": True, "second": ("red:a", dict(reversed(DATA.items())))}, set()),
+        ({"enveloped": True, "second": ("red:b", DATA)}, {"altered"}),
+        ({"enveloped": True, "second": ("red:a", {"id": 2})}, {"altered"}),
+        ({"second": (None, {**DATA, "padding": "x"})}, {"altered"}),
+        ({"second": (None, {**Draft(1, "red:a", None).data, "id": 2})}, {"altered"}),
+        ({"got": (1, 2), "cursor": "red.e.4.0", "heartbeats": 90}, {"stuck", "lost"}),
+        ({"cursor": "red.e.4.0"}, {"stuck"}),
+        ({"cursor": ""}, {"stuck"}),
+        ({"dismissed": "finished"}, {"dismissed"}),
     ],
 )
 def test_each_fault_is_named(change, expected):
@@ -58,6 +79,17 @@ def test_a_resync_excuses_only_what_it_passes_over_and_only_after_a_removal():
     assert kinds(got=(1, 5), resyncs=[resync] * 2, removal=[9]) == {"needless resync"}
     epoch = resync._replace(reason="epoch")
     assert kinds(got=(1, 5), resyncs=[epoch], removal=[9]) == {"needless resync"}
+
+
+def test_a_resync_excuses_nothing_that_entered_the_log_after_it():
+    def after_a_resync(position, at, got):
+        return kinds(got=got, resyncs=[Resync(1, "red", "trimmed", position, at)], removal=[3])
+
+    assert after_a_resync(5, at=5, got=(1,)) == set()
+    assert after_a_resync(5, at=4.5, got=(1,)) == {"resync ahead", "lost"}
+    assert after_a_resync(10**9, at=4.5, got=(1,)) == {"resync ahead", "lost"}
+    assert after_a_resync(10**9, at=4.5, got=(1, 5)) == {"resync ahead"}
+    assert after_a_resync(10**9, at=10, got=(1,)) == {"resync ahead"}
 
 
 def test_growth_is_a_leak():

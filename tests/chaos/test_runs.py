@@ -15,7 +15,10 @@ def test_a_short_run_with_each_fault_breaks_no_guarantee():
     # Memory is left to the long run: the buffers take half a minute to go.
     assert leaks(outcome.before, outcome.after._replace(megabytes=0)) == []
     assert set(outcome.faults) == set(KINDS)
-    assert all(record.ids for record in outcome.history.records)
+    batches, _, records = outcome.history
+    assert all(record.ids for record in records)
+    assert {record.enveloped for record in records if record.runs} == {False, True}
+    assert any(batch.repeats and batch.committed for batch in batches)
 
 
 @pytest.mark.parametrize("mutant", mutants.NAMES)

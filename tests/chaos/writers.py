@@ -1,4 +1,4 @@
-"""Publishing by SQL, HTTP and Spark. A batch that fails is not tried again."""
+"""Publishing by SQL, HTTP and Spark. Only a batch with idempotency keys is ever sent again."""
 
 import itertools
 import json
@@ -21,12 +21,8 @@ from tests.support.tokens import token
 from tests.support.zygote import CHECKOUT
 
 _THREADS = {"sql": 4, "http": 2, "spark": 1}
-
-
-def data(draft):
-    """A few are large, so that a stalled client's socket fills. Each ends a run of frames."""
-    is_large = draft.id % (997 if draft.queue == QUEUES[0] else 47) == 0
-    return {"id": draft.id, "padding": "x" * (20_000 if is_large else 50)}
+# With the requests' timeout, this keeps the last repeat well within its keys' five minutes.
+_MAX_REPEATS = 4
 
 
 class Writers:
@@ -54,9 +50,19 @@ class Writers:
     def have_committed(self, *kinds):
         return {batch.writer for batch in self.batches if batch.confirmed} >= set(kinds)
 
+    def write_for_everyone(self, conn, streams):
+        """An event for each of these, in one transaction of an autocommit connection."""
+        batch = self._enter("sql", [Draft(next(self._ids), stream, None) for stream in streams])
+        with conn.transaction():
+            _insert(conn, batch)
+        batch.committed, batch.confirmed = True, time.time()
+
     def _begin(self, writer, chance, size, streams=STREAMS):
         chosen = chance.choices(streams, k=size)
         drafts = [Draft(next(self._ids), stream, _audience(chance, stream)) for stream in chosen]
+        return self._enter(writer, drafts)
+
+    def _enter(self, writer, drafts):
         self.batches.append(batch := Batch(writer, drafts, time.time()))
         return batch
 
@@ -69,9 +75,7 @@ class Writers:
 
     def _transact(self, conn, chance, stopping):
         batch = self._begin("sql", chance, 600 if chance.random() < 0.001 else chance.randint(1, 4))
-        conn.execute("INSERT INTO public.ledger VALUES (%s)", [batch.drafts[0].id])
-        for draft in batch.drafts:
-            pgwake.publish(conn, draft.stream, data(draft), visible_to=draft.visible_to)
+        _insert(conn, batch)
         stopping.wait(5 if chance.random() < 0.005 else chance.uniform(0, 0.1))
         if chance.random() < 0.15:
             batch.committed = False
@@ -85,14 +89,29 @@ class Writers:
         with httpx.Client(headers=headers, timeout=10, trust_env=False) as client:
             while not stopping.wait(chance.uniform(0, 0.4)):
                 batch = self._begin("http", chance, chance.randint(1, 4))
-                url = chance.choice(self._world.servers).url("/publish")
-                with suppress(httpx.TransportError):
-                    answer = client.post(url, json=[_row(draft) for draft in batch.drafts])
-                    assert answer.status_code in (200, 408, 503), answer.text
-                    if answer.status_code == 200:
-                        batch.committed, batch.confirmed = True, time.time()
-                    elif answer.status_code == 408:  # The server was paused as it read the body.
-                        batch.committed = False
+                rows = [_row(draft) for draft in batch.drafts]
+                if has_keys := chance.random() < 0.5:
+                    rows = [{**row, "idempotency_key": str(row["data"]["id"])} for row in rows]
+                statuses = {self._post(client, chance, batch, rows)}
+                while has_keys and batch.repeats < _MAX_REPEATS:
+                    if batch.committed and chance.random() < 0.7:
+                        break
+                    stopping.wait(chance.uniform(0, 0.5))
+                    batch.repeats += 1
+                    statuses.add(self._post(client, chance, batch, rows))
+                if statuses == {408}:  # The server was paused as it read the body.
+                    batch.committed = False
+
+    def _post(self, client, chance, batch, rows):
+        """To any server. Returns the status, or None if there was no answer."""
+        try:
+            answer = client.post(chance.choice(self._world.servers).url("/publish"), json=rows)
+        except httpx.TransportError:
+            return None
+        assert answer.status_code in (200, 408, 503), answer.text
+        if answer.status_code == 200 and not batch.committed:
+            batch.committed, batch.confirmed = True, time.time()
+        return answer.status_code
 
     def _by_spark(self, chance, stopping):
         command = [sys.executable, "-m", "tests.chaos.spark_jobs", self._world.dsn]
@@ -130,5 +149,11 @@ def _audience(chance, stream):
     return tuple(chance.sample(names, chance.randint(0, 3)))
 
 
+def _insert(conn, batch):
+    conn.execute("INSERT INTO public.ledger VALUES (%s)", [batch.drafts[0].id])
+    for draft in batch.drafts:
+        pgwake.publish(conn, draft.stream, draft.data, visible_to=draft.visible_to)
+
+
 def _row(draft):
-    return {"stream": draft.stream, "data": data(draft), "visible_to": draft.visible_to}
+    return {"stream": draft.stream, "data": draft.data, "visible_to": draft.visible_to}
