@@ -4,15 +4,16 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import BinaryIO
 
 from pgwake.database import Connection, explained
 from pgwake.drafts import storable
 from pgwake.errors import Error, Unavailable
+from pgwake.json_size import DATA
 from pgwake.saved_json import read_lines
 
 _BATCH = 100
+_BATCH_CHARACTERS = 1 << 20
 
 
 @contextmanager
@@ -21,7 +22,7 @@ def spooled_lines(source: BinaryIO) -> Iterator[Iterator[tuple[int, str]]]:
     with tempfile.TemporaryFile() as spool:
         shutil.copyfileobj(source, spool)
         spool.seek(0)
-        yield ((number, line) for number, line, _ in read_lines(spool))
+        yield ((n, DATA.fit(f"line {n}", value).decode()) for n, value in read_lines(spool))
 
 
 def publish_one(conn: Connection, stream: str, event: str | None, data: str) -> None:
@@ -32,18 +33,30 @@ def publish_lines(
     conn: Connection, stream: str, event: str | None, lines: Iterable[tuple[int, str]]
 ) -> int:
     """Returns how many events were published."""
-    count, remaining = 0, iter(lines)
+    count = 0
     with conn.transaction():
         # A bad stream or event name is no line's fault, so try them alone first.
         with conn.transaction(force_rollback=True):
             _publish(conn, stream, event, ["null"])
         try:
-            while batch := list(islice(remaining, _BATCH)):
+            for batch in _batches(lines):
                 _publish_batch(conn, stream, event, batch)
                 count += len(batch)
         except Error as error:
             raise Error(f"{error} Nothing was published.") from None
     return count
+
+
+def _batches(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
+    batch, size = [], 0
+    for number, line in lines:
+        batch.append((number, line))
+        size += len(line)
+        if len(batch) == _BATCH or size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _publish_batch(

@@ -27,8 +27,8 @@ class Options(TypedDict, total=False):
 
 class Draft(NamedTuple):
     stream: str
-    message: str  # JSON
-    headers: str | None  # JSON
+    message: str | bytes  # JSON. Only POST /publish gives bytes, of a class that is sent as text.
+    headers: str | bytes | None  # Likewise.
     key: str | None = None  # The idempotency key, which is in the headers too.
     where: str = ""  # What an error calls it, such as "line 3".
 
@@ -50,7 +50,7 @@ def text_draft(
     return _draft(stream, message, {"event": event, "tags": tags, "text": True}, options)
 
 
-def given(headers: Mapping[str, Any]) -> dict[str, Any]:
+def _given(headers: Mapping[str, Any]) -> dict[str, Any]:
     """The headers that differ from their defaults."""
     return {
         name: value
@@ -74,7 +74,7 @@ def storable(what: str, text: object) -> str:
 def _draft(stream: str, message: str, headers: dict[str, Any], options: Options) -> Draft:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"publishing got an unexpected keyword argument {min(unknown)!r}")
-    headers = given({**headers, **options})
+    headers = _given({**headers, **options})
     for name, what in (("event", "event name"), ("idempotency_key", "idempotency key")):
         if name in headers:
             storable(what, headers[name])

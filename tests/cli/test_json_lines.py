@@ -36,11 +36,19 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(run, dsn, db, saved):
         (b"[" * 100_000, "limit of 100 levels"),
         (b'"' + b"x" * (1 << 20) + b'"', "limit of 1 MiB"),
         (b"x" * (20 << 20), "limit of 1 MiB"),
+        (b"[" + b"[]," * (2 << 20) + b"1]", "is over the limit of 1 MiB"),
+        (b"[" + b"1e100000," * 10_000 + b"1]", "written out in full, is over the limit of 1 MiB"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_line_is_named_and_nothing_is_published(fails, dsn, db, line, cause):
     message = fails("publish", "a", "--dsn", dsn, stdin=b"1\n" * 250 + b"\n" + line + b"\n2\n")
     assert "line 252" in message
     assert cause in message
     assert sql.logged(db) == []
+
+
+def test_long_lines_are_published_in_order(run, dsn, db):
+    lines = b"".join(b'[%d,%s"%s"]\n' % (n, b" " * (2 << 20), b"x" * 400_000) for n in range(5))
+    assert run("publish", "a", "--dsn", dsn, stdin=lines).stdout == "Published 5 events.\n"
+    assert sql.logged(db) == [[n, "x" * 400_000] for n in range(5)]

@@ -5,14 +5,17 @@ import resource
 import select
 import signal
 import socket
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from pgwake.database import connect
 from pgwake_web.protocol import HEAD_BYTES
+from pgwake_web.publish_body import MAX_EVENTS
 from tests.support import sql
+from tests.support.few_files_server import FILES
 from tests.support.tokens import SECRET, token
 from tests.support.waiting import wait_for
 
@@ -85,6 +88,96 @@ def test_endless_requests_are_refused_early_under_a_memory_cap(start_server, db)
 
     sql.publish(db, "a", 2)
     assert stream.data(2) == [1, 2]
+
+
+GOOD = b'{"stream":"a","data":1}'
+
+
+def fill(start, filler, end, size=16 * MEGABYTE):
+    return start + filler * ((size - len(start) - len(end)) // len(filler)) + end
+
+
+def bodies_to_refuse():
+    """Each with what its refusal says."""
+    second = b'[%s,{"stream":"a","data":1,' % GOOD
+    emoji = "\N{ROCKET}".encode()
+    for field, start, filler, end, limit in [
+        (b"data", b"[", b"[],", b"1]", "1 MiB"),
+        (b"data", b"[", b"1,", b"1]", "1 MiB"),
+        (b"data", b"[", b'"\\\\u",', b"1e1]", "1 MiB"),
+        (b"data", b"", b"[", b"", "100 levels"),
+        (b"text", b'"' + emoji, b"x", b'"', "1 MiB"),
+        (b"tags", b"{", b'"a":"",', b'"a":""}', "32 strings and 4 KiB"),
+        (b"info", b'{"a":[', b"{},", b"1]}", "4 KiB"),
+        (b"visible_to", b"[", b'"",', b'""]', "64 KiB"),
+        (b"stream", b'"' + emoji, b"x", b'"', "255 bytes"),
+        (b"data", b"1", b',"data":1', b"", "24 fields"),
+    ]:
+        body = fill(b'%s"%s":%s' % (second, field, start), filler, end + b"}]")
+        yield body, ("element 2:", f"limit of {limit}")
+    yield fill(b'{"stream":"a","data":[', b"[],", b"1]}"), ("limit of 1 MiB",)
+    yield fill(GOOD + b'\n{"stream":"a","data":[', b"[],", b"1]}"), ("line 2:", "limit of 1 MiB")
+    yield fill(second + b'"data":[', b"1e131000,", b"1]}]", 100_000), ("element 2:", "1 MiB")
+    yield fill(second + b'"x":[', b"[],", b"1]}]"), ("element 2:", 'unknown field "x"')
+    yield fill(second + b'"' + emoji, b"x", b'":1}]'), ("element 2:", "unknown field")
+    names = b"".join(b'"%x":1,' % number for number in range(1_400_000))
+    yield second + names + b'"x":1}]', ("element 2:", 'unknown field "0"')
+    yield fill(b"[", b"1,", b"1]"), ("element 10001:", "limit of 10,000 events")
+    yield fill(b"", b"{}\n", b""), ("line 10001:", "limit of 10,000 events")
+    yield fill(b"[", GOOD + b",", GOOD + b"]"), ("element 10001:", "limit of 10,000 events")
+    yield fill(second + b'"data":[', b"[],", b"NaN]}]"), ("element 2:", "no NaN")
+    yield fill(b'{"data":"' + emoji, b"x", b'\xe9"}'), ("line 1 ", "UTF-8")
+    wide = fill(b'{"stream":"a","text":"', b"x", b'"}', 8 * MEGABYTE).decode()
+    yield wide.replace("xx", "\u4e00\u4e00").encode("utf-16-le"), ("limit of 1 MiB",)
+
+
+def bodies_to_accept():
+    """Each with how many events it holds."""
+    arrays = fill(b'{"stream":"a","data":[', b"[], ", b"1]}", MEGABYTE - 2)
+    yield b"[%s]" % b",".join([arrays] * 16), 16
+    text = fill('{"stream":"a","text":"\N{ROCKET}'.encode(), b"x", b'"}\n', MEGABYTE)
+    yield text * 16, 16
+    yield fill(b'[{"stream":"a","data":[1,', b" ", b"2]}]"), 1
+    yield fill(GOOD, b"\n", GOOD), 2
+    yield fill(GOOD + b"\n", "\ufeff".encode(), GOOD), 2
+    yield (b'{"stream":"a","text":"%s"}\n' % (b"\\u0078" * MEGABYTE)) * 2, 2
+    yield fill(b'{"stream":"a","data":"', b"x", b'"}\n', 1677) * MAX_EVENTS, MAX_EVENTS
+
+
+def start_capped(start_server):
+    server = start_server(secret=SECRET)
+    server.request("POST", "/publish", token(publish=["*"]), content=GOOD)
+    cap_memory(server, 100 * MEGABYTE)
+    return server
+
+
+def test_a_bad_body_of_any_shape_is_refused_under_a_memory_cap(start_server, db):
+    capped = start_capped(start_server)
+    for body, words in bodies_to_refuse():
+        refused = capped.request("POST", "/publish", token(publish=["*"]), content=body)
+        assert refused.status_code == 400, (body[:80], refused.text)
+        assert all(word in refused.json()["detail"] for word in words), refused.text
+    for depth in range(940, 1000):  # Python's own limit is among these.
+        body = b'{"stream":"a","data":%s}' % (b"[" * depth + b"]" * depth)
+        refused = capped.request("POST", "/publish", token(publish=["*"]), content=body)
+        assert "limit of 100 levels" in refused.json()["detail"]
+    assert sql.logged(db) == [1]
+
+    body = fill(b'{"user":[', b"[],", b"1]}", MEGABYTE)
+    for path in ("/admin/api/disconnect", "/admin/api/stop"):
+        refused = capped.request("POST", path, token(admin=True), content=body)
+        assert refused.status_code == 413
+        assert "limit of 64 KiB" in refused.json()["detail"]
+
+
+def test_a_good_body_of_any_shape_is_published_under_a_memory_cap(start_server):
+    for body, events in bodies_to_accept():
+        capped = start_capped(start_server)  # The cap counts what malloc keeps from the last one.
+        taken = capped.request("POST", "/publish", token(publish=["*"]), content=body, timeout=120)
+        assert taken.status_code == 200, (body[:80], taken.text)
+        assert len(taken.json()) == events
+        assert capped.request("POST", "/publish", token(publish=["*"]), content=GOOD).is_success
+        capped.stop()
 
 
 def test_a_head_may_be_as_large_as_the_limit_and_no_larger(start_server):
@@ -192,6 +285,32 @@ def test_it_outlasts_running_out_of_descriptors(start_server, db):
     server.usage.rlimit(resource.RLIMIT_NOFILE, (hard, hard))
     assert stream.data(1) == ["with none for the database"]
     server.live("a")
+
+
+def test_the_first_request_for_a_file_needs_no_descriptor(start):
+    server = start(cold=True)
+    _, hard = server.usage.rlimit(resource.RLIMIT_NOFILE)
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=20)) as connection:
+
+        def status(path):
+            connection.request("GET", server.prefix + path)
+            response = connection.getresponse()
+            response.read()
+            return response.status
+
+        assert status("/healthz") == 200
+        server.usage.rlimit(resource.RLIMIT_NOFILE, (3, hard))
+        for path in ("/pgwake.js", "/pgwake.d.ts", "/admin", "/admin/main.js"):
+            assert status(path) == 200, path
+    server.usage.rlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def test_max_connections_is_held_within_the_file_limit(start_server):
+    server = start_server(module="tests.support.few_files_server", max_connections=1000)
+    for _ in range(FILES // 2):
+        server.live("a")
+    assert server.open("a").next().json == {"reason": "full", "retry": True}
+    assert server.get("/healthz").status_code == 200
 
 
 def test_it_outlasts_running_out_of_database_connections(start, superuser_dsn, dsn, db):

@@ -68,6 +68,20 @@ def test_json_as_people_save_it_reads_like_clean_json(server, db):
     assert len(post(server, GOOD, {"Content-Type": "application/x-ndjson"}).json()) == 1
 
 
+def test_data_of_exactly_1_mib_is_taken_however_it_is_written(server, db):
+    size = 1 << 20
+    for name, value in [
+        ("text", '"' + "\\u0078" * size + '"'),
+        ("text", '"' + "\\n\\\\u\\/" * (size // 4) + '"'),
+        ("data", '"' + "\\u00e9" * (size // 2 - 1) + '"'),
+        ("data", '"' + "1e999999" * (size // 8 - 1) + 'abcdef"'),
+        ("data", "[10" + " ,\n 1e+00" * (size // 3 - 1) + "]"),
+    ]:
+        assert post(server, f'{{"stream": "a", "{name}": {value}}}').status_code == 200
+        longer = value[:2] + "0" + value[2:] if value[0] == "[" else value[:-1] + 'x"'
+        assert "1 MiB" in post(server, f'{{"stream": "a", "{name}": {longer}}}').json()["detail"]
+
+
 BAD_EVENTS = [
     ("1", "an event is an object"),
     ('{"data": 1}', '"stream" is missing'),
@@ -90,6 +104,7 @@ BAD_EVENTS = [
 ]
 BAD_JSON = [
     (b'{"stream": "a", data: 1}', "not valid JSON"),
+    (b'{"stream": "a", "data": 1} 2', "not valid JSON"),
     (b'{"stream": "a", "data": ["NaN", NaN]}', "JSON has no NaN"),
     (b'{"stream": "a", "data": "caf\xe9"}', "Save it as UTF-8"),
 ]
@@ -114,6 +129,11 @@ def test_a_bad_event_is_named_and_nothing_is_published(server, db):
     refused(f"{GOOD}\n" * 700 + '{"stream": "a", "data": 1, "tags": 1}', "line 701:")
     refused("[" * 100_000, "100 levels")
     refused(" \r\n", "empty")
+    for broken in ("[", f"[{GOOD}", f"[{GOOD},", f"[{GOOD},]", f"[,{GOOD}]", f"[{GOOD}]]", "[] 1"):
+        refused(broken, "not valid JSON")
+    refused('{"stream": "é", data: 1}', "line 1 ", "column 17")
+    refused("{ }", "either")
+    refused(f"[{GOOD},\n]", "line 2 ", "trailing comma")
     refused(f'[{GOOD}, {{"stream": "b:1", "data": 1}}]', "element 2", "create b", status=404)
     refused(f'[{GOOD}, {{"stream": "orders:1", "data": 1}}]', "orders:1", status=403, publish=["a"])
     refused(GOOD, '"publish"', status=403, publish=None, subscribe=["*"], admin=True)

@@ -1,7 +1,9 @@
 """POST /publish."""
 
 import asyncio
+import io
 import json
+from contextlib import closing, nullcontext
 from functools import partial
 from http import HTTPStatus
 
@@ -17,23 +19,26 @@ from pgwake_web.lane import Lane
 from pgwake_web.publish_body import parse_body
 from pgwake_web.refusal import Refusal, json_response
 
-_MAX_BYTES = 16 << 20
+_MAX_KIB = 16 << 10
+_LARGE_BYTES = 4 << 20
 
 
 async def publish(request: Request, access: Access, lane: Lane, patience: float) -> Response:
     identity = await access.identify_request(request, write=True)
     identity.require("publish", ())  # Before a stranger's body is taken in.
-    body = await read_body(request, patience)
+    body = await read_body(request, patience, _MAX_KIB)
     content_type = request.headers.get("content-type", "").lower()
     return json_response(await lane.run(partial(_publish, identity, body, content_type)))
 
 
-def _publish(identity: Identity, body: bytes, content_type: str, pool: Pool) -> str:
+def _publish(identity: Identity, body: io.BytesIO, content_type: str, pool: Pool) -> str:
+    is_large = body.getbuffer().nbytes > _LARGE_BYTES
     try:
         drafts, single = parse_body(body, content_type, identity.claims.get("sub"))
         streams = dict.fromkeys(draft.stream for draft in drafts)
         identity.require("publish", map(Pattern.parse, streams))
-        with pool.connection() as conn:
+        # libpq would keep a buffer as large as the largest statement.
+        with pool.connection() as conn, closing(conn) if is_large else nullcontext():
             receipts = [receipt._asdict() for receipt in commit(conn, drafts)]
     except Unavailable:
         raise
@@ -42,23 +47,26 @@ def _publish(identity: Identity, body: bytes, content_type: str, pool: Pool) -> 
     return json.dumps(receipts[0] if single else receipts)
 
 
-async def read_body(request: Request, patience: float) -> bytes:
+async def read_body(request: Request, patience: float, max_kib: int) -> io.BytesIO:
+    """Closing the result frees its memory, whoever still refers to it."""
     declared = request.headers.get("content-length", "")
-    _check_size(int(declared) if declared.isdecimal() else 0)
-    body = bytearray()
+    _check_size(int(declared) if declared.isdecimal() else 0, max_kib)
+    body = io.BytesIO()
     try:
         async with asyncio.timeout(patience) as timeout:
             async for chunk in request.stream():
-                body += chunk
-                _check_size(len(body))
+                body.write(chunk)
+                _check_size(body.tell(), max_kib)
                 timeout.reschedule(asyncio.get_running_loop().time() + patience)
     except (TimeoutError, ClientDisconnect):
         detail = "the body stopped arriving. Nothing was done: send it again."
         raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "incomplete", detail) from None
-    return bytes(body)
+    body.seek(0)
+    return body
 
 
-def _check_size(size: int) -> None:
-    if size > _MAX_BYTES:
-        detail = "the request is over the limit of 16 MiB. Split it into several."
+def _check_size(size: int, max_kib: int) -> None:
+    if size > max_kib << 10:
+        limit = f"{max_kib} KiB" if max_kib < 1024 else f"{max_kib >> 10} MiB"
+        detail = f"the request is over the limit of {limit}. Split it into several."
         raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", detail)

@@ -21,6 +21,7 @@ from pgwake_web.parameters import Parameters
 from pgwake_web.publish_route import read_body
 from pgwake_web.refusal import Refusal, json_response
 
+_MAX_KIB = 64  # A body is parsed whole, on the event loop.
 _PAGE = Path(__file__).with_name("page")
 _TYPES = {
     ".html": "text/html",
@@ -49,7 +50,11 @@ _OVERVIEW = {
 
 def admin_routes(lifetime: Lifetime) -> APIRouter:
     router = APIRouter(prefix="/admin")
-    files = {file.name: file for file in _PAGE.glob("*") if file.suffix in _TYPES}
+    files = {  # Read now: a busy server may have no file descriptor to spare.
+        file.name: (file.read_bytes(), _TYPES[file.suffix])
+        for file in _PAGE.glob("*")
+        if file.suffix in _TYPES
+    }
 
     async def allow(request: Request, write: bool = False) -> None:
         (await lifetime.hub().access.identify_request(request, write)).require_admin()
@@ -65,24 +70,26 @@ def admin_routes(lifetime: Lifetime) -> APIRouter:
         request: Request, action: Callable[[Connection, dict[str, Any]], None]
     ) -> Response:
         await allow(request, write=True)
-        fields = _object(await read_body(request, lifetime.hub().settings.stall_timeout))
+        body = await read_body(request, lifetime.hub().settings.stall_timeout, _MAX_KIB)
+        fields = _object(body.getvalue())
         response = await answer(lambda conn: action(conn, fields))
         response.status_code = HTTPStatus.ACCEPTED
         return response
 
     @router.get("")
-    def page() -> Response:
-        return page_file("index.html")
+    async def page() -> Response:
+        return await page_file("index.html")
 
     @router.get("/")
     async def page_with_a_slash() -> Response:
         return RedirectResponse("../admin")  # Relative, so that it holds under any prefix.
 
     @router.get("/{name}")
-    def page_file(name: str) -> Response:
+    async def page_file(name: str) -> Response:
         if name not in files:
             raise HTTPException(HTTPStatus.NOT_FOUND)
-        return Response(files[name].read_bytes(), 200, _HEADERS, _TYPES[files[name].suffix])
+        content, kind = files[name]
+        return Response(content, 200, _HEADERS, kind)
 
     @router.get("/api/overview")
     async def overview(request: Request) -> Response:

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Awaitable, Callable
-from functools import cache
 from http import HTTPStatus
 from pathlib import Path
 
@@ -19,27 +18,24 @@ _BETWEEN_PARTS = re.compile(r"^(import .*;\n|/\*\* @import .*\n|export )", re.MU
 
 
 def browser_routes() -> APIRouter:
+    """Reads the files now: a busy server may have no file descriptor to spare."""
     router = APIRouter()
-    router.add_api_route("/pgwake.js", _serving(module, "text/javascript"))
-    router.add_api_route("/pgwake.d.ts", _serving(_types, "text/plain"))
+    types = (_FOLDER / "pgwake.d.ts").read_bytes()
+    router.add_api_route("/pgwake.js", _serving(module(), "text/javascript"))
+    router.add_api_route("/pgwake.d.ts", _serving(types, "text/plain"))
     return router
 
 
-@cache
 def module() -> bytes:
     texts = ((_FOLDER / f"{part}.js").read_text(encoding="utf-8") for part in _PARTS)
     body = "\n".join(_BETWEEN_PARTS.sub("", text) for text in texts)
     return f"{body}\nexport {{ connect, RefusedError }};\n".encode()
 
 
-@cache
-def _types() -> bytes:
-    return (_FOLDER / "pgwake.d.ts").read_bytes()
+def _serving(content: bytes, kind: str) -> Callable[[Request], Awaitable[Response]]:
+    tag = f'"{hashlib.sha256(content).hexdigest()[:16]}"'
 
-
-def _serving(content: Callable[[], bytes], kind: str) -> Callable[[Request], Awaitable[Response]]:
     async def serve(request: Request) -> Response:
-        tag = f'"{hashlib.sha256(content()).hexdigest()[:16]}"'
         headers = {
             "ETag": tag,
             "Cache-Control": "no-cache",
@@ -49,6 +45,6 @@ def _serving(content: Callable[[], bytes], kind: str) -> Callable[[Request], Awa
         }
         if tag in request.headers.get("if-none-match", ""):
             return Response(status_code=HTTPStatus.NOT_MODIFIED, headers=headers)
-        return Response(content(), media_type=kind, headers=headers)
+        return Response(content, media_type=kind, headers=headers)
 
     return serve
