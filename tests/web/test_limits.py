@@ -158,7 +158,7 @@ def test_a_bad_body_of_any_shape_is_refused_under_a_memory_cap(start_server, db)
         assert refused.status_code == 400, (body[:80], refused.text)
         assert all(word in refused.json()["detail"] for word in words), refused.text
     for depth in range(940, 1000):  # Python's own limit is among these.
-        body = b'{"stream":"a","data":%s}' % (b"[" * depth + b"]" * depth)
+        body = b'{"stream":"a","data":%s}' % (b"[" * depth + b" " * 600_000 + b"]" * depth)
         refused = capped.request("POST", "/publish", token(publish=["*"]), content=body)
         assert "limit of 100 levels" in refused.json()["detail"]
     assert sql.logged(db) == [1]

@@ -107,7 +107,10 @@ def _drafts(
 
 
 def _draft(where: str, event: Raw, user: str | None) -> Draft:
-    fields = _fields(event)
+    try:
+        fields = _fields(event)
+    except RecursionError:  # It was just shallow enough to be read from higher up the stack.
+        raise Error("the event is nested over the limit of 100 levels. Flatten it.") from None
     headers = {name: Raw(fields[name]) for name in _HEADERS if _is_given(name, fields.get(name))}
     headers["info"] = _info(headers.get("info", Raw(b"{}")), user)
     message, is_text = _message(fields)
