@@ -11,7 +11,8 @@ from pgwake.drafts import Draft, Options, Tags, json_draft, text_draft
 from pgwake.errors import Error, Unavailable, Unusable
 from pgwake.pool import Pool
 
-_CHUNK = 500
+_CHUNK_EVENTS = 500
+_CHUNK_BYTES = 1 << 20  # libpq keeps a buffer as large as the largest statement.
 _INSERT = (
     "SELECT pgwake._insert(stream, message::jsonb, headers::jsonb)"
     " FROM unnest(%b::text[], %b::text[], %b::text[])"
@@ -101,21 +102,31 @@ def _head(conn: Connection, draft: Draft) -> Cursor:
 
 def _insert_all(conn: Connection, drafts: Sequence[Draft]) -> list[int]:
     msg_ids: list[int] = []
+    chunks, chunk = list(_chunks(drafts)), drafts[:0]
     try:
         # One statement is a transaction by itself, which saves two round trips.
-        with explained(), conn.transaction() if len(drafts) > _CHUNK else nullcontext():
-            for start in range(0, len(drafts), _CHUNK):
-                msg_ids += _insert(conn, drafts[start : start + _CHUNK])
+        with explained(), conn.transaction() if len(chunks) > 1 else nullcontext():
+            for chunk in chunks:
+                msg_ids += _insert(conn, chunk)
     except Error as error:
         if (len(drafts) == 1 and not drafts[0].where) or isinstance(error, Unavailable | Unusable):
             raise
         # Find the draft that the database refused.
         with explained(), conn.transaction(force_rollback=True):
-            for draft in drafts[len(msg_ids) : len(msg_ids) + _CHUNK]:
+            for draft in chunk:
                 with _blamed_on(draft):
                     _insert(conn, [draft])
         raise
     return msg_ids
+
+
+def _chunks(drafts: Sequence[Draft]) -> Iterator[Sequence[Draft]]:
+    start = size = 0
+    for end, draft in enumerate(drafts, 1):
+        size += len(draft.message) + len(draft.headers or "")
+        if end - start == _CHUNK_EVENTS or size >= _CHUNK_BYTES or end == len(drafts):
+            yield drafts[start:end]
+            start, size = end, 0
 
 
 def _insert(conn: Connection, drafts: Sequence[Draft]) -> list[int]:

@@ -13,7 +13,6 @@ from psycopg.conninfo import conninfo_to_dict
 
 from pgwake.database import connect
 from pgwake_web.protocol import HEAD_BYTES
-from pgwake_web.publish_body import MAX_EVENTS
 from tests.support import sql
 from tests.support.few_files_server import FILES
 from tests.support.tokens import SECRET, token
@@ -122,9 +121,8 @@ def bodies_to_refuse():
     yield fill(second + b'"' + emoji, b"x", b'":1}]'), ("element 2:", "unknown field")
     names = b"".join(b'"%x":1,' % number for number in range(1_400_000))
     yield second + names + b'"x":1}]', ("element 2:", 'unknown field "0"')
-    yield fill(b"[", b"1,", b"1]"), ("element 10001:", "limit of 10,000 events")
-    yield fill(b"", b"{}\n", b""), ("line 10001:", "limit of 10,000 events")
-    yield fill(b"[", GOOD + b",", GOOD + b"]"), ("element 10001:", "limit of 10,000 events")
+    yield fill(b"[", b"1,", b"1]"), ("element 1:", "is an object")
+    yield fill(b"", b"{}\n", b""), ("line 1:", "needs either")
     yield fill(second + b'"data":[', b"[],", b"NaN]}]"), ("element 2:", "no NaN")
     yield fill(b'{"data":"' + emoji, b"x", b'\xe9"}'), ("line 1 ", "UTF-8")
     wide = fill(b'{"stream":"a","text":"', b"x", b'"}', 8 * MEGABYTE).decode()
@@ -141,7 +139,7 @@ def bodies_to_accept():
     yield fill(GOOD, b"\n", GOOD), 2
     yield fill(GOOD + b"\n", "\ufeff".encode(), GOOD), 2
     yield (b'{"stream":"a","text":"%s"}\n' % (b"\\u0078" * MEGABYTE)) * 2, 2
-    yield fill(b'{"stream":"a","data":"', b"x", b'"}\n', 1677) * MAX_EVENTS, MAX_EVENTS
+    yield fill(b'{"stream":"a","data":"', b"x", b'"}\n', 1300) * 12_000, 12_000
 
 
 def start_capped(start_server):

@@ -1,8 +1,8 @@
 """What the body of a POST /publish asks for. No value is parsed unless it is known to be small."""
 
 import json
-from collections.abc import Callable, Iterator
-from itertools import count, islice
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import BinaryIO
 
 import msgspec
@@ -16,8 +16,6 @@ from pgwake.errors import Error, quote
 from pgwake.json_size import DATA, Limit
 from pgwake.patterns import Pattern
 from pgwake.saved_json import Document
-
-MAX_EVENTS = 10_000  # Each takes about a kilobyte until it is answered, however small it is.
 
 _HEADERS = ("event", "tags", *Options.__annotations__)
 _FIELDS = ("stream", "data", "text", *_HEADERS)
@@ -61,18 +59,18 @@ def parse_body(body: BinaryIO, content_type: str, user: str | None) -> tuple[lis
         body, "Send an object, an array of them, or one on each line"
     )
     if "ndjson" in content_type or "jsonl" in content_type:
-        return _drafts(_lines, document, user), False
+        return _drafts(_lines(document), user), False
     start = document.after_blanks()
     if start == len(document.text):
         raise Error(f"the body is empty. Send an event such as {_EXAMPLE}, or an array of them.")
     if document.text.startswith(b"[", start):
-        return _drafts(_elements, document, user), False
+        return _drafts(_elements(document), user), False
     try:
         event = document.whole()
     except Error:
         if not document.is_like_lines():
             raise
-        return _drafts(_lines, document, user), False
+        return _drafts(_lines(document), user), False
     return [_draft("", event, user)], True
 
 
@@ -91,14 +89,9 @@ def _elements(document: Document) -> Iterator[tuple[str, Raw]]:
             raise Error(f"element {number}: {error}") from None
 
 
-def _drafts(
-    events: Callable[[Document], Iterator[tuple[str, Raw]]], document: Document, user: str | None
-) -> list[Draft]:
-    # Counting them takes a small part of the time that reading them does.
-    for where, _ in islice(events(document), MAX_EVENTS, None):
-        raise Error(f"{where}: the request is over the limit of {MAX_EVENTS:,} events. Split it.")
+def _drafts(events: Iterable[tuple[str, Raw]], user: str | None) -> list[Draft]:
     drafts = []
-    for where, event in events(document):
+    for where, event in events:
         try:
             drafts.append(_draft(where, event, user))
         except Error as error:

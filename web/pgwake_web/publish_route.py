@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-from contextlib import closing, nullcontext
 from functools import partial
 from http import HTTPStatus
 
@@ -20,7 +19,6 @@ from pgwake_web.publish_body import parse_body
 from pgwake_web.refusal import Refusal, json_response
 
 _MAX_KIB = 16 << 10
-_LARGE_BYTES = 4 << 20
 
 
 async def publish(request: Request, access: Access, lane: Lane, patience: float) -> Response:
@@ -32,19 +30,18 @@ async def publish(request: Request, access: Access, lane: Lane, patience: float)
 
 
 def _publish(identity: Identity, body: io.BytesIO, content_type: str, pool: Pool) -> str:
-    is_large = body.getbuffer().nbytes > _LARGE_BYTES
     try:
         drafts, single = parse_body(body, content_type, identity.claims.get("sub"))
         streams = dict.fromkeys(draft.stream for draft in drafts)
         identity.require("publish", map(Pattern.parse, streams))
-        # libpq would keep a buffer as large as the largest statement.
-        with pool.connection() as conn, closing(conn) if is_large else nullcontext():
-            receipts = [receipt._asdict() for receipt in commit(conn, drafts)]
+        with pool.connection() as conn:
+            receipts = commit(conn, drafts)
     except Unavailable:
         raise
     except Error as error:
         raise type(error)(f"{error} Nothing was published.") from None
-    return json.dumps(receipts[0] if single else receipts)
+    answers = ", ".join(json.dumps(receipt._asdict()) for receipt in receipts)
+    return answers if single else f"[{answers}]"
 
 
 async def read_body(request: Request, patience: float, max_kib: int) -> io.BytesIO:
