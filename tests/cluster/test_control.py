@@ -11,6 +11,8 @@ from sqlalchemy import create_engine
 from sqlalchemy.orm import Session
 
 import pgwake
+from pgwake.mailbox import Mailbox
+from pgwake.orders import AppMessage
 from tests.support import sql
 from tests.support.hooks import named
 from tests.support.proxy import Proxy
@@ -264,6 +266,23 @@ def test_no_snapshot_or_history_shows_a_revoked_user_a_later_event(start, db):
         stream = server.open("x:room", snapshot=name, token=revoked(name))
         assert stream.status == 401 or stream.next().json == {"reason": "revoked", "retry": False}
     assert server.get("/history?stream=x:room", token=revoked("ada")).status_code == 401
+
+
+def test_a_message_that_commits_during_a_sweep_is_heard(db, connect_again):
+    sweeper, app, blocker = connect_again(autocommit=True), connect_again(), connect_again()
+    for _ in range(2):
+        db.execute("SELECT pgwake._post('old', '{}', expires_at => now() - interval '1 s')")
+    mailbox = Mailbox("a server")
+    mailbox.read(db)
+    blocker.execute("SELECT FROM pgwake.messages ORDER BY id DESC LIMIT 1 FOR UPDATE")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(sweeper.execute, "SELECT pgwake._sweep()")
+        wait_for(lambda: sql.value(db, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
+        pgwake.send_message(app, "hello")
+        assert mailbox.read(db).orders == []
+        app.commit()
+        blocker.rollback()
+    assert mailbox.read(db).orders == [AppMessage("hello", "null")]
 
 
 def test_a_report_that_waits_for_a_lock_does_not_hold_up_a_disconnect(start, db, connect_again):

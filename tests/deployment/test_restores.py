@@ -182,6 +182,7 @@ def test_a_half_restored_schema_is_left_alone(dsn, db, tmp_path):
     pgwake.publish(db, "a", "a repeat", idempotency_key="k")
     commit_a_spark_job(db, "1", "2")
     sql.publish(db, "a", "waiting")
+    pgwake.disconnect(db, "7", revoke=True)
     dump = Dump(dsn, tmp_path)
     db.execute("DROP SCHEMA pgwake CASCADE")
 
@@ -190,6 +191,8 @@ def test_a_half_restored_schema_is_left_alone(dsn, db, tmp_path):
         for job in (queries.sequence, queries.trim):
             with suppress(psycopg.errors.ObjectInUse):
                 job(db, "default")
+        with suppress(psycopg.errors.ObjectInUse):
+            assert sql.column(db, "SELECT user_id FROM pgwake._revocations()") == ["7"], step
         try:
             page = queries.read_page(db, Read("default", Cursor.parse(before_a_loss)))
             assert page.problem == "trimmed", step

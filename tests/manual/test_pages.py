@@ -101,9 +101,11 @@ def test_the_client(page, db, start_server):
     server = start_server("mounted", secret=SECRET, public=[])
     load(page, server, f'<button id="stop">Stop</button><script type="module">{script}</script>')
     shows_a_payment(page, db)
-    reloads_on_a_resync(page, db)
     page.get_by_role("button").click()
     assert page.evaluate("orders.state") == "closed"
+    page.reload()
+    wait_for(lambda: page.evaluate("orders.state") == "live")
+    reloads_on_a_resync(page, db)
 
 
 def test_turbo_and_htmx(page, db, start_server):

@@ -10,7 +10,7 @@ from pgwake import snapshots
 from pgwake.audience import Claims, Viewer
 from pgwake.database import Connection
 from pgwake.snapshots import Overran, Snapshot, SnapshotCallback, Wanted
-from pgwake.threads.readers import Kind, Readers
+from pgwake.threads.readers import Readers
 
 # A client that gets an older snapshot misses nothing: the events since then follow it.
 CACHE_SECONDS = 1.0
@@ -30,6 +30,7 @@ class SharedSnapshots:
         self._readers = readers
         self._registered = registered
         self._cache: dict[Hashable, _Shared] = {}
+        self._long_turn = asyncio.Lock()
 
     def __contains__(self, name: str) -> bool:
         return name == snapshots.LATEST or name in self._registered
@@ -73,30 +74,29 @@ class SharedSnapshots:
         return shared.wanted.viewer, shared.result.result()
 
     async def _take(self, shared: _Shared) -> Snapshot:
-        """Anyone can ask for a `latest` that takes long, so those wait in a line of their own."""
+        """Anyone can ask for a `latest` that takes long, so those get just one of the threads."""
         wanted = shared.wanted
         if source := self._registered.get(wanted.name):
             take = partial(snapshots.take_registered, wanted=wanted, source=source)
-            return await self._run(shared, take, "snapshot")
+            return await self._run(shared, take)
         take = partial(snapshots.take_latest, wanted=wanted)
         try:
-            return await self._run(shared, partial(take, seconds=QUICK_SECONDS), "snapshot")
+            return await self._run(shared, partial(take, seconds=QUICK_SECONDS))
         except Overran:
             if not shared.waiters:
                 raise asyncio.CancelledError from None
             shared.has_begun = False
-        return await self._run(shared, take, "long snapshot")
+        async with self._long_turn:
+            return await self._run(shared, take)
 
-    async def _run(
-        self, shared: _Shared, take: Callable[[Connection], Snapshot], kind: Kind
-    ) -> Snapshot:
+    async def _run(self, shared: _Shared, take: Callable[[Connection], Snapshot]) -> Snapshot:
         def job(conn: Connection) -> Snapshot:
             shared.has_begun = True
             snapshot = take(conn)
             self._readers.obey_first(snapshot.disconnects)
             return snapshot
 
-        return await asyncio.wrap_future(self._readers.call(job, kind))
+        return await asyncio.wrap_future(self._readers.call(job, "snapshot"))
 
     def _expire_later(self, key: Hashable, shared: _Shared) -> None:
         if shared.result.cancelled() or shared.result.exception():

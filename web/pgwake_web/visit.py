@@ -32,7 +32,7 @@ from pgwake_web.access import Identity
 from pgwake_web.attendance import Attendance, member_of
 from pgwake_web.courier import Courier
 from pgwake_web.hooks import Connection
-from pgwake_web.last import before_last
+from pgwake_web.last import Last
 from pgwake_web.refusal import Refusal
 from pgwake_web.request import NoContent, Request, missing_queue
 from pgwake_web.settings import Settings
@@ -52,7 +52,7 @@ class Services:
         self.attendance = Attendance(settings, roster)
         self.settings = settings
         self.tell = Courier(streamer.tell).tell
-        self.readers = streamer.readers
+        self.last = Last(streamer.readers)
         self.snapshots = SharedSnapshots(streamer.readers, settings.snapshots)
 
 
@@ -196,8 +196,8 @@ class Visit:
         start = self.request.start
         cursors, forgiven = dict(start.cursors), {}
         for queue in self.request.queues_without_cursor:
-            cursors[queue], forgiven[queue] = await before_last(
-                self._services.readers, self.request.subscription, self._viewer, queue, count
+            cursors[queue], forgiven[queue] = await self._services.last.before(
+                self.request.subscription, self._viewer, queue, count
             )
         self._connect(start._replace(cursors=cursors), forgiven, sent=0, dropped=0)
 

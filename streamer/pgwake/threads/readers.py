@@ -18,7 +18,7 @@ SIT_OUT_SECONDS = 1.0
 
 T = TypeVar("T")
 Jobs = SimpleQueue[Callable[[Link], None] | None]
-Kind = Literal["live", "replay", "snapshot", "long snapshot"]
+Kind = Literal["live", "replay", "snapshot"]
 
 
 class Readers:
@@ -41,7 +41,7 @@ class Readers:
         self._done = done
         self._stopping = False
         self.threads: list[Kind] = ["replay" if number % 2 else "live" for number in range(size)]
-        self.threads += ["snapshot", "snapshot", "long snapshot"]
+        self.threads += ["snapshot", "snapshot"]
         self._jobs: dict[Kind, Jobs] = {kind: SimpleQueue() for kind in self.threads}
         self._links: list[tuple[Kind, Link]] = []
 

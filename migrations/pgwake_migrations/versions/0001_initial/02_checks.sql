@@ -43,7 +43,8 @@ DECLARE
     key text;
 BEGIN
     FOREACH key IN ARRAY '{meta_pkey, stream_losses_pkey, removed_marks_pkey, retention_rules_pkey, stream_counts_pkey,
-        spared_events_pkey, idempotency_keys_pkey, scan_floor_pkey, spark_stage_pkey}'::text[] || ('pk_q_' || queue) || ('pk_a_' || queue)
+        spared_events_pkey, idempotency_keys_pkey, scan_floor_pkey, spark_stage_pkey, revocations_pkey}'::text[]
+        || ('pk_q_' || queue) || ('pk_a_' || queue)
     LOOP
         IF to_regclass('pgwake.' || key) IS NULL AND (key NOT LIKE 'pk%' OR to_regclass('pgwake.q_' || queue) IS NOT NULL) THEN
             RAISE object_in_use USING MESSAGE = format('pgwake is being restored: the primary key %s is not there yet', key);

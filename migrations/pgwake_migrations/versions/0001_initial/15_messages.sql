@@ -39,7 +39,8 @@ BEGIN
     FROM pgwake.messages AS m
     WHERE ((m.xid >= pg_snapshot_xmax(seen) AND m.xid < pg_snapshot_xmax(snapshot) OR m.xid = ANY (ARRAY(SELECT pg_snapshot_xip(seen))))
             -- A row from another cluster's dump names a transaction that is younger than the one that wrote it.
-            AND age(m.xmin) <= age(m.xid::xid)
+            -- A disconnect is let through all the same: missing one is worse than repeating it.
+            AND (age(m.xmin) <= age(m.xid::xid) OR m.kind = 'disconnect_user')
             OR m.sent_at > since AND m.sent_at <= read_at)
         AND (m.server IS NULL OR m.server = _messages.server)
         AND (m.queue IS NULL OR pgwake._may('serve', m.queue));

@@ -166,6 +166,8 @@ BEGIN
     IF NOT pg_try_advisory_xact_lock(pgwake._lock_key('sweep', '')) THEN
         RETURN;
     END IF;
+    -- As the first write, this is younger than every message that it sees. pgwake._messages relies on that.
+    UPDATE pgwake.messages SET expires_at = now() + interval '2 minutes' WHERE expires_at IS NULL;
     PERFORM pgwake._retire(worker) FROM (
         SELECT worker FROM pgwake.workers WHERE seen_at <= now() - interval '15 seconds' FOR UPDATE SKIP LOCKED) AS dead;
     FOR silent IN SELECT queue, source FROM pgwake.source_states WHERE expires_at < now() FOR UPDATE SKIP LOCKED LOOP
@@ -174,7 +176,6 @@ BEGIN
         PERFORM pgwake._post_state(silent.queue, silent.source, 'down', 'it has stopped reporting');
     END LOOP;
     DELETE FROM pgwake.messages WHERE expires_at < now();
-    UPDATE pgwake.messages SET expires_at = now() + interval '2 minutes' WHERE expires_at IS NULL;
     DELETE FROM pgwake.replies WHERE replied_at < now() - interval '1 minute';
 END $$;
 COMMENT ON FUNCTION pgwake._sweep IS 'Retires dead workers, marks silent sources as down, and removes old messages.';

@@ -9,6 +9,7 @@ COMMENT ON TABLE pgwake.revocations IS 'Each user''s tokens from before revoked_
 CREATE FUNCTION pgwake._revocations() RETURNS TABLE (user_id text, revoked_at float8)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
+    SELECT pgwake._check_restored('default');
     SELECT r.user_id, extract(epoch FROM r.revoked_at) FROM pgwake.revocations AS r;
 END;
 COMMENT ON FUNCTION pgwake._revocations IS 'Every revocation, in seconds since 1970.';
