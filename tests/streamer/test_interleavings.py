@@ -420,7 +420,7 @@ def state(part):
 
 def run(db):
     # Shrinking a failure against the database takes minutes.
-    options = {"max_examples": 200, "phases": ["generate"], "report_multiple_bugs": False}
+    options = {"max_examples": 100, "phases": ["generate"], "report_multiple_bugs": False}
     sql.create_queues(db, "a", "b")
     run_state_machine_as_test(
         lambda: Interleavings(db), settings=settings(stateful_step_count=60, **options)

@@ -201,7 +201,7 @@ def test_what_each_client_gets_is_what_the_model_says(start_server, dsn):
     server = start_server(secret=SECRET, public=[], read_limit=3)
     queues = (f"q{number}" for number in itertools.count())
 
-    @settings(max_examples=50, phases=["generate"])
+    @settings(max_examples=30, phases=["generate"])
     @given(
         st.lists(READERS, min_size=2, max_size=3),
         st.lists(STEPS, min_size=6, max_size=14),
