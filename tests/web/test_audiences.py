@@ -2,6 +2,8 @@
 
 import time
 
+import jwt
+
 import pgwake
 from tests.support import sql
 
@@ -79,11 +81,12 @@ def test_a_filter_gets_the_same_claims_in_a_snapshot_as_anywhere(start_server, d
 def test_a_stream_ends_when_its_token_expires(start, db):
     server = start(secret=SECRET)
     server.live("a")
-    brief, began = token(expires_in=2), time.time()
+    brief = token(expires_in=3)
+    expiry = jwt.decode(brief, options={"verify_signature": False})["exp"]
     stream = server.live("a", token=brief)
     close = stream.next()
     assert (close.json, stream.next()) == ({"reason": "expired", "retry": False}, None)
-    assert time.time() - began >= 1
+    assert time.time() > expiry - 0.1  # The event loop's clock is coarse.
     sql.publish(db, "a", "after it expired")
     assert server.open("a", token=brief, last_event_id=close.id).status == 401
     assert server.open("a", token=token(), last_event_id=close.id).data(1) == ["after it expired"]

@@ -7,6 +7,7 @@ import time
 
 GIVE_BACK_SECONDS = 10
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
+_SHARE_FOR_COLLECTING = 1 / 4000  # Of the time. A full collection stops every thread.
 
 
 def keep_lean() -> None:
@@ -19,12 +20,17 @@ def keep_lean() -> None:
 def _give_back() -> None:
     """Otherwise a worker stays at the size of its busiest moment.
 
-    Failed connections to the database do leave cycles, too few to set off a collection. And glibc
+    Lost connections to the database do leave cycles, too few to set off a collection. And glibc
     returns freed pages only from the end of a heap, unless it is asked.
     """
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    collection_due = 0.0
     while True:
         time.sleep(GIVE_BACK_SECONDS)
-        gc.collect(1)
+        if time.monotonic() >= collection_due:
+            began = time.thread_time()
+            gc.collect()
+            took = time.thread_time() - began
+            collection_due = time.monotonic() + took / _SHARE_FOR_COLLECTING
         if trim:
             trim(ctypes.c_size_t(0))
