@@ -1,6 +1,7 @@
 """What can go wrong, each as one message that names the cause and the fix."""
 
 import json
+import re
 import traceback
 from typing import NamedTuple
 
@@ -69,6 +70,8 @@ _BAD_VALUES = {
     "22015": 'Pass an interval such as "10 minutes".',
     "54001": "Data may be nested 100 levels deep: flatten it.",
 }
+# A statement that waited behind drop_queue has passed the schema's check, and then finds no table.
+_QUEUE_TABLE = re.compile(r"\bpgwake\.(?:q|a|lease)_([a-z][a-z0-9_]*)")
 
 
 class Diagnosis(NamedTuple):
@@ -97,6 +100,10 @@ def refusal(error: BaseException) -> Error | None:
     state, message, detail, hint = diagnose(error)
     if state == "3F000":
         return Unusable(NOT_MIGRATED)
+    if state == "42P01" and (table := _QUEUE_TABLE.search(message or "")):
+        return MissingQueue(
+            f'queue "{table[1]}" was dropped. Create it with "pgwake queue create {table[1]}".'
+        )
     if state in _REFUSALS:
         return _REFUSALS[state](f"{message}. {hint or ''}".strip())
     if state in _BAD_VALUES:

@@ -134,6 +134,21 @@ class PublishingTest < ActiveSupport::TestCase
     assert_empty committed(@stream)
   end
 
+  test "a publish that waits behind drop_queue is told that its queue is gone" do
+    outsider("other") do |dropper|
+      dropper.exec("SELECT pgwake.create_queue('brief')")
+      dropper.exec("BEGIN; SELECT pgwake.drop_queue('brief')")
+      waiting = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+      commit = Thread.new do
+        wait_for { dropper.exec(waiting).any? }
+      ensure
+        dropper.exec("COMMIT")
+      end
+      assert_refused(/"brief" was dropped.*create_queue/) { Pgwake.publish("brief:1", 1, via: OtherRecord) }
+      commit.join
+    end
+  end
+
   test "other failures stay Active Record's" do
     outsider("other") do |connection|
       connection.exec("BEGIN; LOCK pgwake.q_default")

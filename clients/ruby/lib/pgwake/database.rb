@@ -10,6 +10,8 @@ module Pgwake
       "22007" => "Pass a duration such as 7.days.",
       "42501" => "As the schema's owner: SELECT pgwake.grant_access(ROLE, 'publish');"
     }.freeze
+    # A statement that waited behind drop_queue has passed the schema's check, and then finds no table.
+    QUEUE_TABLE = /\bpgwake\.[qa]_([a-z][a-z0-9_]*)/
 
     def self.of(via)
       model = via.is_a?(ActiveRecord::Base) ? via.class : via || Pgwake.send(:record_class)
@@ -38,6 +40,8 @@ module Pgwake
       if state == "3F000"
         Error.new("the database #{connection.pool.db_config.database.inspect} has no pgwake schema. " \
                   'Run "bin/rails generate pgwake:install" and "bin/rails db:migrate".')
+      elsif state == "42P01" && (queue = message[QUEUE_TABLE, 1])
+        Error.new("queue #{queue.inspect} was dropped. Create it in SQL: SELECT pgwake.create_queue('#{queue}');")
       elsif REFUSALS.include?(state) || FIXES.key?(state)
         Error.new("#{message}. #{hint || FIXES[state]}".strip)
       end

@@ -1,0 +1,73 @@
+"""A call that waits behind drop_queue fails as one that came after it would."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import pgwake
+from pgwake.errors import MissingQueue
+from tests.support import sql
+from tests.support.tokens import SECRET, token
+from tests.support.waiting import wait_for
+
+FIX = "pgwake queue create x"
+# Only these callers: a server's own poll and trim wait behind the drop too.
+WAITING = """
+    SELECT count(*) FROM pg_stat_activity
+    WHERE %s = ANY (pg_blocking_pids(pid)) AND query !~ 'pgwake\\._(poll|trim|drain)'
+"""
+
+
+@pytest.fixture
+def behind_a_drop(db, connect_again):
+    """Runs a call, and commits a drop of the queue x once the call is waiting for it."""
+    sql.create_queues(db, "x")
+    sql.publish(db, "x:1", 1)
+    sql.sequence(db, "x")
+
+    def run(call):
+        dropper = connect_again()
+        with ThreadPoolExecutor() as pool:
+            with dropper.transaction():
+                sql.call(dropper, "drop_queue", "x")
+                outcome = pool.submit(call)
+                wait_for(lambda: sql.value(db, WAITING, dropper.info.backend_pid))
+            return outcome.result()
+
+    return run
+
+
+@pytest.mark.parametrize("params", [{}, {"last": 1}, {"snapshot": "latest"}])
+def test_a_new_stream_is_refused(start_server, behind_a_drop, params):
+    server = start_server()
+    stream = behind_a_drop(lambda: server.open("x:*", **params))
+    assert stream.status == 404
+    assert FIX in stream.error()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path"), [("GET", "/history"), ("DELETE", "/history"), ("POST", "/publish")]
+)
+def test_a_request_is_refused(start_server, behind_a_drop, method, path):
+    server = start_server(secret=SECRET)
+    bearer = token(admin=True, publish=["*"], subscribe=["*"])
+    event = {"stream": "x:1", "data": 1}
+    options = {"json": event} if method == "POST" else {"params": {"stream": "x:1"}}
+    answer = behind_a_drop(lambda: server.request(method, path, bearer, **options))
+    assert (answer.status_code, answer.json()["error"]) == (404, "missing_queue")
+    assert FIX in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda conn, _: pgwake.publish(conn, "x:1", 1),
+        lambda conn, _: pgwake.current_cursor(conn, "x:1"),
+        lambda _, dsn: next(iter(pgwake.subscribe(dsn, "x:*"))),
+    ],
+    ids=["publish", "current_cursor", "subscribe"],
+)
+def test_a_python_call_raises_missing_queue(behind_a_drop, connect_again, dsn, call):
+    conn = connect_again()
+    with pytest.raises(MissingQueue, match=FIX):
+        behind_a_drop(lambda: call(conn, dsn))
