@@ -102,7 +102,7 @@ def refusal(error: BaseException) -> Error | None:
         return Unusable(NOT_MIGRATED)
     if state == "42P01" and (table := _QUEUE_TABLE.search(message or "")):
         return MissingQueue(
-            f'queue "{table[1]}" was dropped. Create it with "pgwake queue create {table[1]}".'
+            f'queue "{table[1]}" does not exist. Create it with "pgwake queue create {table[1]}".'
         )
     if state in _REFUSALS:
         return _REFUSALS[state](f"{message}. {hint or ''}".strip())

@@ -1,10 +1,15 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import psycopg
 import pytest
 from psycopg.rows import dict_row
 
+import pgwake
+from pgwake.errors import MissingQueue
 from tests.support import sql
+from tests.support.waiting import wait_for
 
 
 def queue_row(db, name):
@@ -54,6 +59,53 @@ def test_a_dropped_queue_is_gone_and_comes_back_with_a_new_epoch(db):
     sql.create_queues(db, "orders")
     assert queue_row(db, "orders")["epoch"] != epoch
     assert sql.logged(db, "orders") == []
+
+
+PUBLISH, CURSOR = "SELECT pgwake.publish('x:1', '1')", "SELECT pgwake.current_cursor('x:1')"
+
+
+@pytest.mark.parametrize(("first", "second"), [(CURSOR, PUBLISH), (PUBLISH, CURSOR)])
+def test_a_drop_does_not_deadlock_with_a_publisher(db, connect_again, first, second):
+    sql.create_queues(db, "x")
+    publisher, dropper = connect_again(), connect_again()
+    is_blocked = f"SELECT pg_blocking_pids({dropper.info.backend_pid}) <> '{{}}'"
+    with ThreadPoolExecutor() as pool:
+        with publisher.transaction():
+            publisher.execute(first)
+            dropped = pool.submit(sql.call, dropper, "drop_queue", "x")
+            wait_for(lambda: sql.value(db, is_blocked))
+            publisher.execute(second)
+        assert dropped.result() == [(True,)]
+
+
+def test_a_drop_obeys_the_callers_lock_timeout_and_leaves_it_alone(db, connect_again):
+    sql.create_queues(db, "x")
+    db.execute("SET lock_timeout = '70ms'")
+    with (reader := connect_again()).transaction():
+        reader.execute(CURSOR)
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            sql.call(db, "drop_queue", "x")
+    db.execute("SET lock_timeout = '9s'")
+    with db.transaction():
+        sql.call(db, "drop_queue", "x")
+        assert sql.value(db, "SHOW lock_timeout") == "9s"
+
+
+def test_a_queue_that_is_being_created_is_missing_or_usable(db, connect_again):
+    """A session may learn of a new queue between any two looks at the catalog."""
+    asker = connect_again(autocommit=True)
+
+    def ask_until_it_exists():
+        while True:
+            with suppress(MissingQueue):
+                return pgwake.current_cursor(asker, "x:1")
+
+    with ThreadPoolExecutor() as pool:
+        for _ in range(150):
+            asked = pool.submit(ask_until_it_exists)
+            sql.create_queues(db, "x")
+            assert asked.result().startswith("x.")
+            sql.call(db, "drop_queue", "x")
 
 
 def test_the_default_queue_cannot_be_dropped(db):

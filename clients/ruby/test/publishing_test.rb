@@ -144,7 +144,7 @@ class PublishingTest < ActiveSupport::TestCase
       ensure
         dropper.exec("COMMIT")
       end
-      assert_refused(/"brief" was dropped.*create_queue/) { Pgwake.publish("brief:1", 1, via: OtherRecord) }
+      assert_refused(/"brief" does not exist.*create_queue/) { Pgwake.publish("brief:1", 1, via: OtherRecord) }
       commit.join
     end
   end

@@ -41,7 +41,7 @@ module Pgwake
         Error.new("the database #{connection.pool.db_config.database.inspect} has no pgwake schema. " \
                   'Run "bin/rails generate pgwake:install" and "bin/rails db:migrate".')
       elsif state == "42P01" && (queue = message[QUEUE_TABLE, 1])
-        Error.new("queue #{queue.inspect} was dropped. Create it in SQL: SELECT pgwake.create_queue('#{queue}');")
+        Error.new("queue #{queue.inspect} does not exist. Create it in SQL: SELECT pgwake.create_queue('#{queue}');")
       elsif REFUSALS.include?(state) || FIXES.key?(state)
         Error.new("#{message}. #{hint || FIXES[state]}".strip)
       end

@@ -46,7 +46,12 @@ BEGIN
         spared_events_pkey, idempotency_keys_pkey, scan_floor_pkey, spark_stage_pkey, revocations_pkey}'::text[]
         || ('pk_q_' || queue) || ('pk_a_' || queue)
     LOOP
-        IF to_regclass('pgwake.' || key) IS NULL AND (key NOT LIKE 'pk%' OR to_regclass('pgwake.q_' || queue) IS NOT NULL) THEN
+        CONTINUE WHEN to_regclass('pgwake.' || key) IS NOT NULL;
+        -- to_regclass learns of a new queue's objects one by one. A snapshot of pg_class has all or none.
+        IF key NOT LIKE 'pk%' OR ARRAY['q_' || queue]::name[] = ARRAY(
+            SELECT relname FROM pg_catalog.pg_class
+            WHERE relnamespace = 'pgwake'::regnamespace AND relname IN (key::name, ('q_' || queue)::name)
+        ) THEN
             RAISE object_in_use USING MESSAGE = format('pgwake is being restored: the primary key %s is not there yet', key);
         END IF;
     END LOOP;
@@ -54,10 +59,10 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake._check_restored IS 'Refuses to go on while a restore is still loading the tables that this queue needs.';
 
-CREATE FUNCTION pgwake._check_queue(queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION pgwake._check_queue(queue text, was_missing boolean DEFAULT false) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     -- Asks the catalog, not pgwake.meta: a publisher's snapshot may be older than the queue.
-    IF pgwake._check_queue_name(queue) AND to_regclass('pgwake.q_' || queue) IS NULL AND pgwake._check_restored(queue) THEN
+    IF pgwake._check_queue_name(queue) AND (was_missing OR to_regclass('pgwake.q_' || queue) IS NULL) AND pgwake._check_restored(queue) THEN
         RAISE undefined_object USING
             MESSAGE = format('queue "%s" does not exist', queue),
             HINT = format('Create it with "pgwake queue create %s", or in SQL: SELECT pgwake.create_queue(%1$L);', queue);
@@ -77,13 +82,16 @@ BEGIN
         WHEN 'read' THEN has_table_privilege(caller, to_regclass('pgwake.a_' || queue), 'SELECT')
         WHEN 'serve' THEN has_sequence_privilege(caller, to_regclass('pgwake.lease_' || queue), 'UPDATE')
         WHEN 'publish or read' THEN pgwake._may('read', queue) OR pgwake._may('publish', queue)
-    END IS TRUE;
+    END;
 END $$;
-COMMENT ON FUNCTION pgwake._may IS 'Whether the session''s role has this access to a queue.';
+COMMENT ON FUNCTION pgwake._may IS 'Whether the session''s role has this access to a queue. NULL if there is no such queue.';
 
 CREATE FUNCTION pgwake._require(access text, queue text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    allowed boolean := pgwake._may(access, queue);
 BEGIN
-    IF NOT pgwake._may(access, queue) AND pgwake._check_queue(queue) THEN
+    -- A second look might find a queue that was created just now, and blame the role.
+    IF allowed IS NOT TRUE AND pgwake._check_queue(queue, was_missing => allowed IS NULL) THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('this role has no %s access to queue "%s"', access, queue),
             HINT = format('As the owner: SELECT pgwake.grant_access(ROLE, %L, %L);', split_part(access, ' ', 1), queue);

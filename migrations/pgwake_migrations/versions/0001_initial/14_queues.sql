@@ -58,6 +58,36 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake.create_queue IS 'Creates a queue and returns true. If it exists, leaves it as it is and returns false.';
 
+-- A transaction may use the two tables in either order, so waiting for one while holding the other
+-- could deadlock with a publisher. This gives the first back when the second takes a while, and then
+-- tries the other way round. The while grows, or steady traffic could keep it going for ever.
+CREATE FUNCTION pgwake._lock_tables(queue text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    callers_timeout text := current_setting('lock_timeout');
+    tables text[] := ARRAY['q_' || queue, 'a_' || queue];
+    patience_ms int := 20;
+    has_first boolean;
+BEGIN
+    LOOP
+        BEGIN
+            has_first := false;
+            EXECUTE format('LOCK TABLE pgwake.%I', tables[1]);
+            has_first := true;
+            PERFORM set_config('lock_timeout', patience_ms::text, true);
+            EXECUTE format('LOCK TABLE pgwake.%I', tables[2]);
+            PERFORM set_config('lock_timeout', callers_timeout, true);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF NOT has_first THEN
+                RAISE;
+            END IF;
+            tables := ARRAY[tables[2], tables[1]];
+            patience_ms := patience_ms * 2;
+        END;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION pgwake._lock_tables IS 'Locks everyone else out of both of a queue''s tables.';
+
 CREATE FUNCTION pgwake.drop_queue(name text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pgwake._check_queue_name(name);
@@ -71,6 +101,7 @@ BEGIN
     END IF;
     PERFORM pgwake._check_not_attached(name);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', name)), pg_advisory_xact_lock(pgwake._lock_key('sequence', name));
+    PERFORM pgwake._lock_tables(name);
     DELETE FROM pgwake.meta WHERE queue = name;
     EXECUTE format('DROP TABLE pgwake.q_%1$s, pgwake.a_%1$s; DROP SEQUENCE pgwake.lease_%1$s', name);
     PERFORM pgwake._generate_functions(), pgwake._revoke_dropped_queue(name), pg_notify('pgwake.queues', ''), pg_notify('pgwake.a_' || name, '');
