@@ -8,7 +8,7 @@ from pgwake import queries
 from pgwake.cursor import Cursor
 from pgwake.database import Connection, explained, fetch_read_committed, fetch_row
 from pgwake.drafts import Draft, Options, Tags, json_draft, text_draft
-from pgwake.errors import Error, Unavailable, Unusable
+from pgwake.errors import Error, MissingQueue, Unavailable, Unusable
 from pgwake.pool import Pool
 
 _CHUNK_EVENTS = 500
@@ -83,15 +83,24 @@ def commit(conn: Connection, drafts: Sequence[Draft]) -> list[Receipt]:
     receipts: dict[int, Receipt] = {}
     try:
         msg_ids = _insert_all(conn, drafts)
-        for queue, indexes in by_queue.items():
-            sent = [drafts[index] for index in indexes]
-            found = _receipts(conn, heads[queue], sent, [msg_ids[index] for index in indexes])
-            receipts.update(zip(indexes, found, strict=True))
     except Unavailable as error:
-        raise Unavailable(
-            f"{error} It may have been published already: an idempotency key makes a retry safe."
-        ) from None
+        raise _in_doubt(error) from None
+    for queue, indexes in by_queue.items():
+        sent = [drafts[index] for index in indexes]
+        try:
+            found = _receipts(conn, heads[queue], sent, [msg_ids[index] for index in indexes])
+        except MissingQueue:  # It was dropped after the commit.
+            found = [Receipt(None, None, False)] * len(sent)
+        except Error as error:  # Any other kind would say that nothing was published.
+            raise _in_doubt(error) from None
+        receipts.update(zip(indexes, found, strict=True))
     return [receipts[index] for index in range(len(drafts))]
+
+
+def _in_doubt(error: Error) -> Unavailable:
+    return Unavailable(
+        f"{error} It may have been published already: an idempotency key makes a retry safe."
+    )
 
 
 def _head(conn: Connection, draft: Draft) -> Cursor:

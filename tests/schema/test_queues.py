@@ -1,5 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import psycopg
@@ -61,20 +61,29 @@ def test_a_dropped_queue_is_gone_and_comes_back_with_a_new_epoch(db):
     assert sql.logged(db, "orders") == []
 
 
-PUBLISH, CURSOR = "SELECT pgwake.publish('x:1', '1')", "SELECT pgwake.current_cursor('x:1')"
-
-
-@pytest.mark.parametrize(("first", "second"), [(CURSOR, PUBLISH), (PUBLISH, CURSOR)])
-def test_a_drop_does_not_deadlock_with_a_publisher(db, connect_again, first, second):
+@pytest.mark.parametrize("publishes_first", [True, False])
+@pytest.mark.parametrize(
+    "other",
+    [
+        "current_cursor('x:1')",
+        "report_status('x', 'feed', 'up')",
+        "sequence('x')",
+        "remove_history('x:2')",
+        "set_retention('x:1', max_events => 3)",
+        "create_queue('y')",
+    ],
+)
+def test_a_drop_does_not_deadlock_with_a_publisher(db, connect_again, other, publishes_first):
     sql.create_queues(db, "x")
+    first, second = ["publish('x:1', '1')", other][:: 1 if publishes_first else -1]
     publisher, dropper = connect_again(), connect_again()
     is_blocked = f"SELECT pg_blocking_pids({dropper.info.backend_pid}) <> '{{}}'"
     with ThreadPoolExecutor() as pool:
         with publisher.transaction():
-            publisher.execute(first)
+            publisher.execute(f"SELECT pgwake.{first}")
             dropped = pool.submit(sql.call, dropper, "drop_queue", "x")
             wait_for(lambda: sql.value(db, is_blocked))
-            publisher.execute(second)
+            publisher.execute(f"SELECT pgwake.{second}")
         assert dropped.result() == [(True,)]
 
 
@@ -82,7 +91,7 @@ def test_a_drop_obeys_the_callers_lock_timeout_and_leaves_it_alone(db, connect_a
     sql.create_queues(db, "x")
     db.execute("SET lock_timeout = '70ms'")
     with (reader := connect_again()).transaction():
-        reader.execute(CURSOR)
+        pgwake.current_cursor(reader, "x:1")
         with pytest.raises(psycopg.errors.LockNotAvailable):
             sql.call(db, "drop_queue", "x")
     db.execute("SET lock_timeout = '9s'")
@@ -100,12 +109,21 @@ def test_a_queue_that_is_being_created_is_missing_or_usable(db, connect_again):
             with suppress(MissingQueue):
                 return pgwake.current_cursor(asker, "x:1")
 
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, closing(asker):
         for _ in range(150):
             asked = pool.submit(ask_until_it_exists)
             sql.create_queues(db, "x")
             assert asked.result().startswith("x.")
             sql.call(db, "drop_queue", "x")
+
+
+def test_a_queue_that_appears_during_the_access_check_is_not_blamed_on_the_role(db):
+    assert sql.value(db, "SELECT pgwake._may('read', 'x')") is None
+    sql.create_queues(db, "x")
+    db.execute("""CREATE OR REPLACE FUNCTION pgwake._may(access text, queue text) RETURNS boolean
+                  LANGUAGE sql RETURN NULL::boolean""")
+    with pytest.raises(MissingQueue):
+        pgwake.current_cursor(db, "x:1")
 
 
 def test_the_default_queue_cannot_be_dropped(db):

@@ -1,6 +1,7 @@
 """A call that waits behind drop_queue fails as one that came after it would."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -71,3 +72,17 @@ def test_a_python_call_raises_missing_queue(behind_a_drop, connect_again, dsn, c
     conn = connect_again()
     with pytest.raises(MissingQueue, match=FIX):
         behind_a_drop(lambda: call(conn, dsn))
+
+
+def test_a_drop_just_after_the_commit_does_not_make_a_publish_fail(start_server, db, connect_again):
+    """Its sender would try again, and repeat the other queue's event."""
+    sql.create_queues(db, "x")
+    server, holder, dropper = start_server(secret=SECRET), connect_again(), connect_again()
+    events = [{"stream": "a", "data": 1}, {"stream": "x:1", "data": 2}]
+    holder.execute("SELECT pg_advisory_xact_lock(pgwake._lock_key('sequence', 'default'))")
+    with ThreadPoolExecutor() as pool, closing(holder):
+        answer = pool.submit(server.request, "POST", "/publish", token(publish=["*"]), json=events)
+        wait_for(lambda: sql.value(db, WAITING, holder.info.backend_pid))
+        with dropper.transaction():
+            sql.call(dropper, "drop_queue", "x")
+    assert [receipt["position"] for receipt in answer.result().json()] == [1, None]

@@ -58,35 +58,33 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION pgwake.create_queue IS 'Creates a queue and returns true. If it exists, leaves it as it is and returns false.';
 
--- A transaction may use the two tables in either order, so waiting for one while holding the other
--- could deadlock with a publisher. This gives the first back when the second takes a while, and then
--- tries the other way round. The while grows, or steady traffic could keep it going for ever.
-CREATE FUNCTION pgwake._lock_tables(queue text) RETURNS void LANGUAGE plpgsql AS $$
+-- A publisher's transaction may take a queue's locks in any order, so to wait for one while holding
+-- another could deadlock with it. When a step would wait, all are undone, and that step goes first.
+CREATE FUNCTION pgwake._run_without_deadlock(VARIADIC steps text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     callers_timeout text := current_setting('lock_timeout');
-    tables text[] := ARRAY['q_' || queue, 'a_' || queue];
-    patience_ms int := 20;
-    has_first boolean;
+    awaited text := steps[1];
+    step text;
 BEGIN
     LOOP
         BEGIN
-            has_first := false;
-            EXECUTE format('LOCK TABLE pgwake.%I', tables[1]);
-            has_first := true;
-            PERFORM set_config('lock_timeout', patience_ms::text, true);
-            EXECUTE format('LOCK TABLE pgwake.%I', tables[2]);
+            step := NULL;
+            EXECUTE awaited;
+            PERFORM set_config('lock_timeout', '1ms', true);
+            FOREACH step IN ARRAY steps LOOP
+                EXECUTE step;
+            END LOOP;
             PERFORM set_config('lock_timeout', callers_timeout, true);
             RETURN;
         EXCEPTION WHEN lock_not_available THEN
-            IF NOT has_first THEN
+            IF step IS NULL THEN
                 RAISE;
             END IF;
-            tables := ARRAY[tables[2], tables[1]];
-            patience_ms := patience_ms * 2;
+            awaited := step;
         END;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION pgwake._lock_tables IS 'Locks everyone else out of both of a queue''s tables.';
+COMMENT ON FUNCTION pgwake._run_without_deadlock IS 'Runs statements that take locks and are safe to repeat, waiting only while it holds none of the others'' locks.';
 
 CREATE FUNCTION pgwake.drop_queue(name text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -95,14 +93,18 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = 'the queue "default" cannot be dropped', HINT = 'It holds the streams with no ":". Its events expire by themselves.';
     END IF;
-    LOCK TABLE pgwake.meta IN SHARE UPDATE EXCLUSIVE MODE;
-    IF to_regclass('pgwake.q_' || name) IS NULL THEN
+    BEGIN
+        PERFORM pgwake._run_without_deadlock(
+            'LOCK TABLE pgwake.meta IN SHARE UPDATE EXCLUSIVE MODE',
+            format('SELECT pgwake._check_not_attached(%L)', name),
+            format('SELECT pg_advisory_xact_lock(%s)', pgwake._lock_key('trim', name)),
+            format('SELECT pg_advisory_xact_lock(%s)', pgwake._lock_key('sequence', name)),
+            format('LOCK TABLE pgwake.q_%s', name),
+            format('LOCK TABLE pgwake.a_%s', name),
+            format('DELETE FROM pgwake.meta WHERE queue = %L', name));
+    EXCEPTION WHEN undefined_table THEN
         RETURN false;
-    END IF;
-    PERFORM pgwake._check_not_attached(name);
-    PERFORM pg_advisory_xact_lock(pgwake._lock_key('trim', name)), pg_advisory_xact_lock(pgwake._lock_key('sequence', name));
-    PERFORM pgwake._lock_tables(name);
-    DELETE FROM pgwake.meta WHERE queue = name;
+    END;
     EXECUTE format('DROP TABLE pgwake.q_%1$s, pgwake.a_%1$s; DROP SEQUENCE pgwake.lease_%1$s', name);
     PERFORM pgwake._generate_functions(), pgwake._revoke_dropped_queue(name), pg_notify('pgwake.queues', ''), pg_notify('pgwake.a_' || name, '');
     PERFORM pgwake._post('queue_dropped', jsonb_build_object('queue', name));
