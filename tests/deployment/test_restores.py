@@ -1,5 +1,6 @@
 """A log that has been rewound gives old positions to new events. No client may be fooled."""
 
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -11,7 +12,8 @@ import pytest
 import pgwake
 from pgwake import queries
 from pgwake.cursor import Cursor
-from pgwake.database import connect
+from pgwake.database import connect, explained
+from pgwake.errors import MissingQueue
 from pgwake.log import Read
 from pgwake_cli.migrate import migrate
 from pgwake_cli.postgres_binaries import find_binaries
@@ -200,6 +202,29 @@ def test_a_half_restored_schema_is_left_alone(dsn, db, tmp_path):
             refusals += 1
     assert refusals > 10
     assert sql.logged(db) == ["spared", "keyed", 1, 2, "waiting"]
+
+
+def test_a_queue_is_not_missing_while_a_restore_drops_its_tables(dsn, db, tmp_path):
+    """A browser does not come back after the 404 for a missing queue."""
+    sql.create_queues(db, "x")
+    script = Dump(dsn, tmp_path).restore("--clean", "-f", "-")
+    drops = [line for line in script.splitlines() if re.match("DROP |ALTER .* DROP ", line)]
+    jobs = (
+        lambda: queries.sequence(db, "x"),
+        lambda: queries.read_page(db, Read("x", None)),
+        lambda: db.execute("SELECT pgwake.current_cursor('x:*')"),
+    )
+    errors = []
+    for drop in drops:
+        db.execute(drop)
+        for job in jobs:
+            try:
+                with explained():
+                    job()
+            except pgwake.Error as error:
+                errors.append(error)
+    assert not any(isinstance(error, MissingQueue) for error in errors)
+    assert sum("being restored" in str(error) for error in errors) > 10
 
 
 def test_a_server_runs_on_while_a_dump_is_restored_over_its_database(

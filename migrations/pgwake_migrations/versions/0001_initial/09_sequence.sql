@@ -190,7 +190,7 @@ COMMENT ON FUNCTION pgwake._check_read_committed IS 'Refuses a snapshot that wou
 CREATE FUNCTION pgwake.sequence(queue text, max_time interval DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM pgwake._check_read_committed('sequence'), pgwake._require('publish or read', queue);
+    PERFORM pgwake._check_read_committed('sequence'), pgwake._require('publish or read', queue), pgwake._check_restored(queue);
     PERFORM pg_advisory_xact_lock(pgwake._lock_key('sequence', queue));
     RETURN (pgwake._sequence(queue, max_time)).moved;
 END $$;

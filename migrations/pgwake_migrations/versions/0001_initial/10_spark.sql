@@ -150,7 +150,7 @@ DECLARE
     log record;
     parts int;
 BEGIN
-    PERFORM pgwake._require('read', queue);
+    PERFORM pgwake._require('read', queue), pgwake._check_restored(queue);
     SELECT m.epoch, greatest(after, m.lost_position) AS low INTO log FROM pgwake.meta AS m WHERE m.queue = _spark_split.queue;
     parts := least(max_parts, (through - log.low) / min_positions);
     RETURN QUERY
