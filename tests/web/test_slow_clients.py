@@ -93,19 +93,3 @@ def test_a_full_server_asks_clients_to_come_back(start):
     assert frame.json == {"reason": "full", "retry": True}
     assert frame.retry > 0
     assert second.next() is None
-
-
-def test_memory_is_given_back_after_a_busy_moment(start_server, db):
-    """A small event outlives each large one, so that no heap can just shrink from its end."""
-    sql.create_queues(db, "brief")
-    server = start_server()
-    subscriber = server.live(["brief:a", "kept"])
-    before = server.usage.memory_info().rss
-    for _ in range(150):
-        sql.publish(db, "brief:a", PADDING)
-        sql.publish(db, "kept", "x" * 600)
-        subscriber.data(2)
-    taken = server.usage.memory_info().rss - before
-    assert taken > 10e6
-    db.execute("SELECT pgwake.drop_queue('brief')")
-    wait_for(lambda: server.usage.memory_info().rss - before < taken / 4, timeout=40)

@@ -1,0 +1,37 @@
+"""A worker does not stay at the size of its busiest moment."""
+
+from tests.support import sql
+from tests.support.tokens import SECRET, token
+from tests.support.waiting import wait_for
+
+
+def test_memory_is_given_back_after_a_busy_moment(start_server, db):
+    """A small event outlives each large one, so that no heap can just shrink from its end."""
+    sql.create_queues(db, "brief")
+    server = start_server()
+    subscriber = server.live(["brief:a", "kept"])
+    before = server.usage.memory_info().rss
+    for _ in range(150):
+        sql.publish(db, "brief:a", "x" * 50_000)
+        sql.publish(db, "kept", "x" * 600)
+        subscriber.data(2)
+    taken = server.usage.memory_info().rss - before
+    assert taken > 10e6
+    db.execute("SELECT pgwake.drop_queue('brief')")
+    wait_for(lambda: server.usage.memory_info().rss - before < taken / 4, timeout=40)
+
+
+def test_memory_is_given_back_whichever_thread_took_it(start_server):
+    """A request is parsed in a thread of the pool. libpq keeps a buffer of about 1 MB."""
+
+    def publish(size):
+        events = [{"stream": "a", "data": "x" * size}] * 8
+        answer = server.request("POST", "/publish", token(publish=["*"]), json=events)
+        assert answer.status_code == 200
+
+    server = start_server(secret=SECRET, pool_size=2)
+    publish(1)
+    before = server.usage.memory_info().rss
+    for _ in range(4):
+        publish(500_000)
+    wait_for(lambda: server.usage.memory_info().rss - before < 3e6, timeout=40)
