@@ -26,7 +26,7 @@ def main():
         schedule(options.seed, seconds, options.faults, longest=5),
         options.seed,
         options.clients,
-        warm_up=min(seconds / 4, 90),  # A server's buffers fill for a minute.
+        warm_up=min(seconds / 4, 90),
         rest=REST_SECONDS,
         mutant=options.mutant,
         say=lambda line: print(line, file=sys.stderr),

@@ -1,7 +1,7 @@
 """Two broken pgwakes, to show that the checker can fail. As a program, it is the second."""
 
 from pgwake.dispatch.recent import Recent
-from pgwake_cli.main import main
+from tests.chaos import server
 from tests.chaos.history import QUEUES
 
 ID_CURSOR = "id-cursor"  # An event's position is the id that it took at insert.
@@ -21,9 +21,9 @@ def change_schema(conn, mutant):
 
 
 def server_module(mutant):
-    return __name__ if mutant == NO_BUFFER else "pgwake_cli"
+    return __name__ if mutant == NO_BUFFER else server.__name__
 
 
 if __name__ == "__main__":
     Recent.after = lambda self, *_: ([], self.head)
-    main()
+    server.run()

@@ -31,7 +31,10 @@ _BLOCKED_PUBLISHERS = (
 # Until a server with no client has let go of its buffers, and has given their memory back.
 REST_SECONDS = Tuning().unlisten_after + GIVE_BACK_SECONDS + 2
 _CATCH_UP_SECONDS = 90
-_MEMORY_SLACK = 1.03  # For caches, which have bounds, and for pages that are partly in use.
+# For caches, which have bounds, and for pages that are partly in use.
+_SLACK = Usage(megabytes=1.03, python_blocks=1.01, descriptors=1, database_connections=1)
+# A full collection comes less often, the longer that it takes.
+_COLLECTION_SECONDS = 120
 
 
 class Outcome(NamedTuple):
@@ -54,6 +57,8 @@ def run(faults, seed, client_count, warm_up=0, rest=0, spark=True, mutant=None, 
         with writers.running(*direct):
             with clients.running(crowd), writers.running("http"):
                 wait_for(lambda: writers.have_committed("http", *direct), timeout=600)
+                if rest:
+                    _fill_buffers(world, writers)
                 time.sleep(warm_up)
             time.sleep(rest)
             before = _usage_at_rest(world)
@@ -66,9 +71,9 @@ def run(faults, seed, client_count, warm_up=0, rest=0, spark=True, mutant=None, 
         connected.close()
         time.sleep(rest)
         # Without a rest the buffers are still there, so memory is not worth waiting for.
-        goal = before if rest else before._replace(megabytes=math.inf)
+        goal = before if rest else without_memory(before)
         with suppress(AssertionError):  # A silenced connection takes a while to be replaced.
-            wait_for(lambda: not leaks(goal, _usage_at_rest(world)))
+            wait_for(lambda: not leaks(goal, _usage_at_rest(world)), _COLLECTION_SECONDS)
         after = _usage_at_rest(world)
         with connect(world.dsn) as conn:
             witness.settle(conn, writers.batches)
@@ -77,12 +82,23 @@ def run(faults, seed, client_count, warm_up=0, rest=0, spark=True, mutant=None, 
 
 
 def leaks(before, after):
-    allowed = before._replace(megabytes=before.megabytes * _MEMORY_SLACK)
     return [
         Violation("leak", f"{name} went from {start} to {end}")
-        for name, start, end, limit in zip(Usage._fields, before, after, allowed, strict=True)
-        if end > limit
+        for name, start, end, slack in zip(Usage._fields, before, after, _SLACK, strict=True)
+        if end > start * slack
     ]
+
+
+def without_memory(before):
+    return before._replace(megabytes=math.inf, python_blocks=math.inf)
+
+
+def _fill_buffers(world, writers):
+    """Python keeps the pages of small objects, so resident memory depends on how full the buffers
+    have ever been. A leak that fits in those pages shows in the count of blocks.
+    """
+    with connect(world.dsn) as conn:
+        writers.write_burst(conn, Tuning().recent.events)
 
 
 def _catch_up(world, crowd, writers):

@@ -93,6 +93,6 @@ def test_a_resync_excuses_nothing_that_entered_the_log_after_it():
 
 
 def test_growth_is_a_leak():
-    before = Usage(100, 30, 8)
-    assert leaks(before, Usage(102, 30, 7)) == []
-    assert len(leaks(before, Usage(104, 31, 9))) == 3
+    before = Usage(100, 1000, 30, 8)
+    assert leaks(before, Usage(102, 1009, 30, 7)) == []
+    assert len(leaks(before, Usage(104, 1011, 31, 9))) == 4

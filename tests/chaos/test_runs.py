@@ -3,7 +3,7 @@ import pytest
 from tests.chaos import mutants
 from tests.chaos.checker import violations
 from tests.chaos.faults import KINDS, Fault, schedule
-from tests.chaos.run import leaks, run
+from tests.chaos.run import leaks, run, without_memory
 
 
 def test_a_short_run_with_each_fault_breaks_no_guarantee():
@@ -13,7 +13,8 @@ def test_a_short_run_with_each_fault_breaks_no_guarantee():
 
     assert violations(outcome.history) == []
     # Memory is left to the long run: the buffers take half a minute to go.
-    assert leaks(outcome.before, outcome.after._replace(megabytes=0)) == []
+    assert leaks(without_memory(outcome.before), outcome.after) == []
+    assert outcome.after.python_blocks > 100_000
     assert set(outcome.faults) == set(KINDS)
     batches, _, records = outcome.history
     assert all(record.ids for record in records)

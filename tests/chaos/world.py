@@ -12,6 +12,7 @@ from pgwake_cli.cluster import Cluster
 from pgwake_cli.migrate import migrate
 from tests.chaos import mutants, witness
 from tests.chaos.history import QUEUES
+from tests.chaos.server import blocks_in_use
 from tests.support.proxy import Proxy
 from tests.support.servers import Server
 from tests.support.sql import create_queues, value
@@ -25,6 +26,7 @@ _BACKENDS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = %s"
 
 class Usage(NamedTuple):
     megabytes: float
+    python_blocks: int
     descriptors: int
     database_connections: int
 
@@ -59,10 +61,11 @@ class World:
         return wait_for(attempt, timeout=120)
 
     def usage(self):
-        process = self.servers[0].usage
+        server = self.servers[0]
         with connect(self.dsn) as conn:
             backends = value(conn, _BACKENDS, "server 0")
-        return Usage(round(process.memory_info().rss / 1e6, 1), process.num_fds(), backends)
+        megabytes = round(server.usage.memory_info().rss / 1e6, 1)
+        return Usage(megabytes, blocks_in_use(server), server.usage.num_fds(), backends)
 
 
 @contextmanager

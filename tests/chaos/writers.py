@@ -52,10 +52,14 @@ class Writers:
 
     def write_for_everyone(self, conn, streams):
         """An event for each of these, in one transaction of an autocommit connection."""
-        batch = self._enter("sql", [Draft(next(self._ids), stream, None) for stream in streams])
-        with conn.transaction():
-            _insert(conn, batch)
-        batch.committed, batch.confirmed = True, time.time()
+        drafts = [Draft(next(self._ids), stream, None) for stream in streams]
+        _commit(conn, self._enter("sql", drafts))
+
+    def write_burst(self, conn, events):
+        """This many in each queue, of the usual kinds."""
+        chance = random.Random(self._seeds.random())
+        for queue in QUEUES:
+            _commit(conn, self._begin("sql", chance, events, _streams_of(queue)))
 
     def _begin(self, writer, chance, size, streams=STREAMS):
         chosen = chance.choices(streams, k=size)
@@ -129,8 +133,7 @@ class Writers:
         ):
             while not stopping.is_set():
                 queue = chance.choice(QUEUES)
-                streams = [stream for stream in STREAMS if stream.startswith(queue)]
-                batch = self._begin("spark", chance, chance.randint(20, 200), streams)
+                batch = self._begin("spark", chance, chance.randint(20, 200), _streams_of(queue))
                 rows = [_row(draft) for draft in batch.drafts]
                 print(json.dumps([queue, rows]), file=driver.stdin, flush=True)
                 if not (answer := driver.stdout.readline()):
@@ -141,12 +144,22 @@ class Writers:
                 stopping.wait(chance.uniform(2, 8))
 
 
+def _streams_of(queue):
+    return [stream for stream in STREAMS if stream.startswith(queue)]
+
+
 def _audience(chance, stream):
     """One queue has none, so that its replays use shared frames, and frames made in SQL."""
     if stream.startswith(QUEUES[0]) or chance.random() < 0.5:
         return None
     names = [*GROUPS, *(f"user:{n}" for n in range(USERS))]
     return tuple(chance.sample(names, chance.randint(0, 3)))
+
+
+def _commit(conn, batch):
+    with conn.transaction():
+        _insert(conn, batch)
+    batch.committed, batch.confirmed = True, time.time()
 
 
 def _insert(conn, batch):
