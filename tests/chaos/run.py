@@ -72,8 +72,9 @@ def run(faults, seed, client_count, warm_up=0, rest=0, spark=True, mutant=None, 
         time.sleep(rest)
         # Without a rest the buffers are still there, so memory is not worth waiting for.
         goal = before if rest else without_memory(before)
+        _usage_at_rest(world)  # Not while waiting, or its pings would pile up in a buffer.
         with suppress(AssertionError):  # A silenced connection takes a while to be replaced.
-            wait_for(lambda: not leaks(goal, _usage_at_rest(world)), _COLLECTION_SECONDS)
+            wait_for(lambda: not leaks(goal, world.usage()), _COLLECTION_SECONDS)
         after = _usage_at_rest(world)
         with connect(world.dsn) as conn:
             witness.settle(conn, writers.batches)
