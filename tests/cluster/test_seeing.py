@@ -29,7 +29,8 @@ def test_connections_are_listed_over_all_servers_those_behind_first(start, db):
     ada = one.open(["a", "c*"], client="tab", token=token(sub="ada"))
     connection = ada.next().json["connection"]
     two.live("c")
-    slow = two.live("big", receive_buffer=4096, on_lag="drop")
+    # Small segments keep the send buffer small, so that once blocked it stays so.
+    slow = two.live("big", receive_buffer=4096, segment=1460, on_lag="drop")
     sql.publish(db, "big", *["x" * 50_000] * 300)
     sql.publish(db, "a", 1, 2)
     ada.data(2)
