@@ -73,7 +73,7 @@ test:
 
 # A chaos run has a dozen busy processes. Beside several of them, Spark's tests run out of time.
 test-long:
-	@$(SETUP) $(TESTED) cc faketime
+	@$(SETUP) $(TESTED) cc
 	$(RUN) $(PYTEST) -n 2 -m long $(ARGS)
 
 # A later Playwright sends commands that Firefox 153 does not know.
@@ -101,7 +101,7 @@ test-lowest:
 	. .tools/activate && . $(LOWEST)/bin/activate && exec $(PYTEST) $(or $(ARGS),$(LOWEST_TESTS))
 
 chaos:
-	@$(SETUP) postgres java pgbouncer cc faketime
+	@$(SETUP) postgres java pgbouncer cc
 	$(RUN) python -m tests.chaos $(ARGS)
 
 fuzz:

@@ -120,12 +120,6 @@ def _cc(prefix: Path | None) -> dict[str, str] | None:
     return {} if _output("cc", "--version") else None
 
 
-def _faketime(prefix: Path | None) -> dict[str, str] | None:
-    places = ("lib/*/faketime", "lib*/faketime", "lib*")
-    found = [path for place in places for path in Path("/usr").glob(f"{place}/libfaketime.so.1")]
-    return {"LIBFAKETIME": str(found[0])} if found else None
-
-
 def _daemon(name: str) -> dict[str, str] | None:
     """Debian puts daemons in /usr/sbin, which is on root's PATH only."""
     return {} if shutil.which(name) or shutil.which(f"/usr/sbin/{name}") else None
@@ -206,7 +200,6 @@ PROGRAMS = {
         {"apt-get": "ruby ruby-pg ruby-railties ruby-activerecord ruby-actionpack puma"},
     ),
     "cc": Program("a C compiler", _cc, {"apt-get": "gcc libc6-dev", "dnf": "gcc"}),
-    "faketime": Program("libfaketime", _faketime, {"apt-get": "libfaketime", "dnf": "libfaketime"}),
     "nchan": Program("nginx with Nchan", _nchan, {"apt-get": "nginx-light libnginx-mod-nchan"}),
     "pushpin": Program("Pushpin", lambda _: _daemon("pushpin"), {"apt-get": "pushpin"}),
     "pgq": Program(

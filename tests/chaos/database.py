@@ -46,19 +46,10 @@ class Database(PrivatePostgres):
         self._steps = []  # When the clock was set, and how far ahead.
 
     def prepare_disk(self):
-        source, library = Path(__file__).with_name("full_disk.c"), self.folder / "full_disk.so"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
-        library.chmod(0o755)
-        self._libraries.append(str(library))
-        self._variables["FULL_DISK_FLAG"] = self._flag
+        self._preload("full_disk", FULL_DISK_FLAG=self._flag)
 
     def prepare_clock(self):
-        assert "LIBFAKETIME" in os.environ, "run `make chaos` or `make test-long`, which find it"
-        self._libraries.append(os.environ["LIBFAKETIME"])
-        self._variables["FAKETIME_TIMESTAMP_FILE"] = self._clock
-        for name in ("NO_CACHE", "DONT_FAKE_MONOTONIC", "DISABLE_SHM"):
-            self._variables[f"FAKETIME_{name}"] = 1
-        self._variables["NO_FAKE_STAT"] = 1
+        self._preload("stepped_clock", CLOCK_FILE=self._clock)
         self.set_clock(0)
 
     def install_true_time(self, conn):
@@ -99,6 +90,13 @@ class Database(PrivatePostgres):
             finally:
                 self._flag.unlink()
                 wait_for(is_up, 120)
+
+    def _preload(self, name, **variables):
+        source, library = Path(__file__).with_name(f"{name}.c"), self.folder / f"{name}.so"
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+        library.chmod(0o755)
+        self._libraries.append(str(library))
+        self._variables |= variables
 
     def _spawn(self, program, *arguments):
         variables = {**self._variables, "LD_PRELOAD": ":".join(self._libraries)}
