@@ -77,7 +77,8 @@ def test_the_bug_that_a_fault_brings_out_is_caught(mutant, kind, count, seconds,
     assert outcome.faults[kind] > 0
     assert expected in {each.kind for each in violations(outcome.history)}
     if kind == "promote_replica":
-        assert "untold" in {each.kind for each in tables.violations(outcome.tables)}
+        # Which of these a mirror shows depends on where its cursor falls in the new log.
+        assert {"untold", "wrong state"} & {each.kind for each in tables.violations(outcome.tables)}
 
 
 @pytest.mark.slow
